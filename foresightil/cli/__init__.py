@@ -1,0 +1,28 @@
+"""The `foresightil` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from foresightil.cli import data, demo, pipeline
+from foresightil.errors import ForesightError
+
+app = typer.Typer(
+    help="Turn robot demonstrations into a controller that looks ahead. Start with `foresightil demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, data.init, data.record, data.add, data.episodes):
+    app.command()(command)
+for command in (pipeline.status, pipeline.run, pipeline.evaluate):
+    app.command()(command)
+app.command(hidden=True)(pipeline.stage)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ForesightError, OSError) as error:
+        sys.exit(f"Error: {error}")

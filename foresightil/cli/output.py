@@ -1,0 +1,49 @@
+"""Results on stdout, for people or as JSON."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[str(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("   ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def print_comparison(summary: Mapping[str, Any], simulator: str, episodes: int) -> None:
+    from foresightil.sim import simulator_class
+    from foresightil.spec import MODE_TITLES, MODES
+
+    titles = simulator_class(simulator).figure_titles
+    rows = [[title, *(f"{summary[mode][name]:.3f}" for mode in MODES)] for name, title in titles.items()]
+    rows.append(["decisions planned", *(f"{summary[mode]['planned']:.0%}" for mode in MODES)])
+    print_table([f"{episodes} shared starts", *MODE_TITLES.values()], rows)
+    print()
+    interval = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map
+    print_table(
+        ["gain on the policy (95% interval)", *(MODE_TITLES[mode] for mode in MODES[1:])],
+        [
+            [title, *(interval(summary[mode]["difference"][name]) for mode in MODES[1:])]
+            for name, title in titles.items()
+        ],
+    )

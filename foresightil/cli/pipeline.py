@@ -1,0 +1,105 @@
+"""Commands that run the pipeline and judge its result."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from foresightil.cli.output import JsonOption, counted, print_comparison, print_json, print_table, shown
+from foresightil.errors import ForesightError
+
+if TYPE_CHECKING:
+    from foresightil.workspace import Workspace
+
+
+def status(json: JsonOption = False) -> None:
+    """Say which stages would run, and why."""
+    from foresightil.pipeline.dvc_driver import stale_stages
+    from foresightil.workspace import Workspace
+
+    stale = stale_stages(Workspace.find())
+    if json:
+        print_json({"stale": list(stale), "why": stale})
+    elif stale:
+        print_table(["will run", "because"], ([name, "; ".join(reasons)] for name, reasons in stale.items()))
+    else:
+        print("Everything is up to date.")
+
+
+def run(
+    stage: Annotated[str | None, Argument(help="Stop after this stage. Default: run all.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting in params.yaml first.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Bring the pipeline up to date."""
+    from foresightil.pipeline.dvc_driver import run_pipeline
+    from foresightil.workspace import Workspace
+
+    workspace = Workspace.find()
+    result = run_pipeline(workspace, stage, assignments or [])
+    if json:
+        print_json(asdict(result))
+        return
+    print(f"Ran {', '.join(result.ran)}." if result.ran else "Everything is up to date.")
+    if result.episodes_converted or result.episodes_encoded:
+        print(f"Converted {counted(result.episodes_converted, 'episode')} and encoded {result.episodes_encoded}.")
+    if result.episodes_set_aside:
+        print(f"{counted(result.episodes_set_aside, 'episode')} set aside; `foresightil episodes` says why.")
+    if {"bundle", "evaluate"} & set(result.ran):
+        print_outcome(workspace, evaluated="evaluate" in result.ran)
+
+
+def evaluate(
+    bundle: Annotated[Path | None, Argument(help="A bundle's folder. Default: the workspace's.")] = None,
+    episodes: Annotated[int | None, Option(help="Starts for each mode. Default: evaluation.episodes.")] = None,
+    seed: Annotated[int | None, Option(help="Picks the starts. Default: evaluation.seed.")] = None,
+    simulator: Annotated[str | None, Option(help="Default: the workspace's, else the bundle's.")] = None,
+    json: JsonOption = False,
+) -> None:
+    """Run the policy alone, always plan and gated on the same simulated starts."""
+    from foresightil.control.controller import Controller
+    from foresightil.evaluation.closed_loop import closed_loop
+    from foresightil.evaluation.comparison import run_modes, summarise
+    from foresightil.pipeline.intake import simulator_name
+    from foresightil.settings import EvaluationSettings, Settings, validate
+    from foresightil.workspace import Workspace
+
+    settings = Settings() if bundle and not Workspace.root_above() else Workspace.find().settings
+    options = {key: value for key, value in {"episodes": episodes, "seed": seed}.items() if value is not None}
+    chosen = validate(EvaluationSettings, settings.evaluation.model_dump() | options, "these options")
+    controller = Controller.from_pretrained(bundle or Workspace.find().data / "bundle", device=settings.device)
+    if not (name := simulator or simulator_name(settings) or controller.bundle.calibration.simulator):
+        raise ForesightError("Evaluating needs a simulator, and there is none here. Name one with --simulator.")
+    with closed_loop(name, settings.threads) as loop:
+        summary = summarise(run_modes(loop, controller.decider, chosen))
+    if json:
+        print_json(summary)
+    else:
+        print_comparison(summary, name, chosen.episodes)
+
+
+def stage(name: str) -> None:
+    """Run one stage, stale or not. dvc.yaml calls this."""
+    from foresightil.pipeline.preflight import check_settings
+    from foresightil.pipeline.stage import run_stage
+    from foresightil.workspace import Workspace
+
+    workspace = Workspace.find()
+    check_settings(workspace.settings)
+    run_stage(workspace, name)
+
+
+def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
+    from foresightil.bundle.layout import CALIBRATION
+    from foresightil.files import read_json
+
+    settings, report, bundle = workspace.settings, workspace.data / "reports" / "evaluation", workspace.data / "bundle"
+    if evaluated and settings.simulator:
+        print()
+        print_comparison(read_json(report / "metrics.json"), settings.simulator, settings.evaluation.episodes)
+        print(f"\nVideo:  {shown(report / 'rollout.mp4')}")
+    calibration = read_json(bundle / CALIBRATION)
+    print(f"Bundle: {shown(bundle)}\nIts default mode is {calibration['default_mode']}: {calibration['reason']}.")

@@ -1,0 +1,41 @@
+"""Imagine where each candidate leads, and rank the candidates."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from foresightil.models.base import Chunk, Context, Latent
+from foresightil.models.policy import Policy
+from foresightil.models.value import Value
+from foresightil.models.world_model import WorldModel
+from foresightil.settings import PlannerSettings
+
+
+def plan(
+    policy: Policy,
+    world_model: WorldModel,
+    value: Value,
+    settings: PlannerSettings,
+    context: Context,
+    goal: Latent,
+    goal_embedding: Float[Tensor, "batch embedding"],
+    noise: Float[Tensor, "batch candidates horizon steps action"],
+) -> tuple[Chunk, Float[Tensor, "batch candidates"]]:
+    """The best candidate's first chunk, and every candidate's rank. All candidates run in one batch."""
+    batch, candidates, horizon = noise.shape[:3]
+    context, goal, goal_embedding = (
+        each.repeat_interleave(candidates, dim=0) for each in (context, goal, goal_embedding)
+    )
+    chunks, imagined, doubts = [], [], []
+    for step_noise in noise.flatten(0, 1).unbind(1):
+        chunks.append(policy(context, goal, step_noise))
+        prediction = world_model(context, chunks[-1])
+        imagined.append(prediction.latent)
+        doubts.append(world_model.doubt(prediction))
+        context = torch.cat([context[:, 1:], prediction.latent[:, None]], dim=1)
+
+    valued = horizon if settings.rank_by == "sum" else 1
+    values = value(torch.cat(imagined[-valued:]), goal_embedding.repeat(valued, 1)).view(valued, -1)
+    ranks = (values.mean(0) - settings.pessimism * torch.stack(doubts).mean(0)).view(batch, candidates)
+    first_chunks = chunks[0].unflatten(0, (batch, candidates))
+    return first_chunks[torch.arange(batch), ranks.argmax(1)], ranks

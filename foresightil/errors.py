@@ -1,0 +1,25 @@
+"""Failures that a user can fix. Each message names the cause and the remedy."""
+
+
+class ForesightError(Exception):
+    """Base of every error that the command line prints without a traceback."""
+
+
+class SettingsError(ForesightError, ValueError):
+    """A setting or an option is unknown or out of range."""
+
+
+class SourceError(ForesightError):
+    """A source cannot be read, or does not fit the workspace."""
+
+
+class TrainingError(ForesightError):
+    """There is too little to train on, or training diverged."""
+
+
+class BundleError(ForesightError):
+    """A bundle is missing, incomplete, altered or too new."""
+
+
+class ObservationError(ForesightError, ValueError):
+    """An observation does not match the robot's spec."""

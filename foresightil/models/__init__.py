@@ -1,0 +1,1 @@
+"""The networks. They know tensors, not workspaces."""

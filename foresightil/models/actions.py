@@ -1,0 +1,43 @@
+"""Between the robot's own actions and the normalised chunks that the models use."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from foresightil.models.base import Chunk, Latent, Layout
+from foresightil.models.layers import spread
+
+RIDGE = 1e-3
+
+
+class ActionCodec(nn.Module):
+    """A chunk is what the state at its start does not already explain.
+
+    That is found by linear regression, so position targets become offsets from the present pose, and velocities stay
+    as they are, without anyone saying which the robot uses.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.visual = layout.visual
+        self.from_state = nn.Buffer(torch.zeros(layout.state, layout.action))
+        self.mean, self.scale = nn.Buffer(torch.zeros(layout.action)), nn.Buffer(torch.ones(layout.action))
+        self.low, self.high = nn.Buffer(torch.zeros(layout.action)), nn.Buffer(torch.zeros(layout.action))
+
+    def fit(self, state: Float[Tensor, "batch state"], actions: Float[Tensor, "batch steps action"]) -> None:
+        """`state` is normalised, and `actions` are those that follow it."""
+        first = actions[:, 0]
+        self.low, self.high, self.mean = actions.amin((0, 1)), actions.amax((0, 1)), first.mean(0)
+        gram = state.T @ state / len(state) + RIDGE * torch.eye(state.shape[1])
+        self.from_state = torch.linalg.solve(gram, state.T @ (first - self.mean) / len(state))
+        self.scale = spread((actions - self._anchor(state)).flatten(0, 1))
+
+    def encode(self, latent: Latent, actions: Float[Tensor, "batch steps action"]) -> Chunk:
+        return (actions - self._anchor(latent[:, 0, self.visual :])) / self.scale
+
+    def decode(self, latent: Latent, chunk: Chunk) -> Float[Tensor, "batch steps action"]:
+        """Actions in the robot's units, within the range that was demonstrated."""
+        return (chunk * self.scale + self._anchor(latent[:, 0, self.visual :])).clamp(self.low, self.high)
+
+    def _anchor(self, state: Float[Tensor, "batch state"]) -> Float[Tensor, "batch 1 action"]:
+        return (state @ self.from_state + self.mean)[:, None]

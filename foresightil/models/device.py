@@ -1,0 +1,41 @@
+"""Pick the hardware, and the precision that suits it."""
+
+import ctypes
+import platform
+
+import torch
+
+from foresightil.errors import SettingsError
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def pick_device(name: str | torch.device | None = None) -> torch.device:
+    usable = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name in (None, "auto"):
+        return torch.device(next(kind for kind, count in usable.items() if count))
+    kind, _, index = str(name).partition(":")
+    if not (index or "0").isdigit() or int(index or 0) >= usable.get(kind, 0):
+        choices = ", ".join(kind for kind, count in usable.items() if count)
+        raise SettingsError(f"device: this machine has no {str(name)!r}. Choose auto, {choices}.")
+    return torch.device(str(name))
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def prepare_process(threads: int) -> None:
+    """Set up a process of our own for repeatable, fast work. A controller never calls this in its user's process."""
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.deterministic = True
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise every large tensor goes back to the kernel and is faulted in again, which can double a step's time.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 256 << 20)

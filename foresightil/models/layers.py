@@ -1,0 +1,70 @@
+"""Building blocks."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from foresightil.models.base import Context
+
+MIN_SPREAD = 1e-6
+
+
+class Linear(nn.Module):
+    """One linear layer for each member of an ensemble, run as one product."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter((2 * torch.rand(members, inputs, outputs) - 1) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, values: Float[Tensor, "members batch inputs"]) -> Float[Tensor, "members batch outputs"]:
+        return torch.baddbmm(self.bias, values, self.weight)
+
+
+class ResidualMLP(nn.Module):
+    def __init__(self, inputs: int, outputs: int, width: int, depth: int, members: int = 1) -> None:
+        super().__init__()
+        self.members = members
+        self.first, self.last = Linear(members, inputs, width), Linear(members, width, outputs)
+        self.inner = nn.ModuleList(Linear(members, width, width) for _ in range(depth))
+        self.outer = nn.ModuleList(Linear(members, width, width) for _ in range(depth))
+
+    def forward(self, values: Float[Tensor, "batch inputs"]) -> Float[Tensor, "batch outputs"]:
+        return self.each(values.expand(self.members, -1, -1)).squeeze(0)
+
+    def each(self, values: Float[Tensor, "members batch inputs"]) -> Float[Tensor, "members batch outputs"]:
+        """Give each member a batch of its own."""
+        hidden = self.first(values).float()  # under bfloat16, the sum of the blocks keeps its precision
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            hidden = hidden + outer(F.silu(inner(F.layer_norm(hidden, hidden.shape[-1:]))))
+        return self.last(F.layer_norm(hidden, hidden.shape[-1:])).float()
+
+
+class Normaliser(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.mean, self.spread = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(size))
+
+    def fit(self, values: Float[Tensor, "batch size"]) -> None:
+        self.mean.copy_(values.mean(0))
+        self.spread.copy_(spread(values))
+
+    def forward(self, values: Float[Tensor, "*batch size"]) -> Float[Tensor, "*batch size"]:
+        return (values - self.mean) / self.spread
+
+
+def spread(values: Float[Tensor, "batch *size"]) -> Float[Tensor, "*size"]:
+    """Standard deviation, or 1 for what never changes, so that a joint that stood still cannot blow up."""
+    deviation = (values - values.mean(0)).square().mean(0).sqrt()
+    return torch.where(deviation > MIN_SPREAD * (1 + values[0].abs()), deviation, 1)
+
+
+def root_mean_square(values: Float[Tensor, "batch *size"]) -> Float[Tensor, " batch"]:
+    return values.flatten(1).square().mean(1).sqrt()
+
+
+def now_and_changes(context: Context, changing: slice = slice(None)) -> Float[Tensor, "batch size"]:
+    """The newest latent, and how its `changing` values differ from each earlier one."""
+    changes = context[:, -1:, :, changing] - context[:, :-1, :, changing]
+    return torch.cat([context[:, -1].flatten(1), 2 * changes.flatten(1)], dim=1)

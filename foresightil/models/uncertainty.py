@@ -1,0 +1,53 @@
+"""The uncertainty head: how large the world model's error will be on a proposed chunk.
+
+Held-out transitions are too few to train a network on. So the network learns which situations are hard from the
+errors on training transitions, and only a linear read-out is fitted to errors that the world model never saw.
+"""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from foresightil.models.base import Chunk, Config, Context, Layout, Model, Scores
+from foresightil.models.layers import Normaliser, ResidualMLP, now_and_changes, root_mean_square
+from foresightil.models.world_model import Prediction
+
+CLUES = 4
+ERROR_FLOOR = 1e-4
+
+
+class UncertaintyConfig(Config):
+    layout: Layout
+    width: int
+
+
+class Uncertainty(Model[UncertaintyConfig]):
+    config_type = UncertaintyConfig
+
+    def __init__(self, config: UncertaintyConfig) -> None:
+        super().__init__(config)
+        self.layout = layout = config.layout
+        size = CLUES + layout.context * layout.dim + layout.stride * layout.action
+        self.normalise = Normaliser(CLUES)
+        self.network = ResidualMLP(size, 1, config.width, depth=1)
+        self.read_out = nn.Buffer(torch.zeros(CLUES + 2))
+
+    def clues(self, prediction: Prediction) -> Float[Tensor, "batch clues"]:
+        """Logarithms of the members' disagreement and of the predicted motion, for the scene and for everything."""
+        parts = [each[..., part] for each in prediction[1:] for part in (self.layout.scene, slice(None))]
+        return log_size(torch.stack([root_mean_square(part) for part in parts], dim=1))
+
+    def inputs(self, context: Context, chunk: Chunk, clues: Tensor) -> Float[Tensor, "batch size"]:
+        return torch.cat([clues, now_and_changes(context), chunk[:, : self.layout.stride].flatten(1)], dim=1)
+
+    def evidence(self, context: Context, chunk: Chunk, prediction: Prediction) -> Float[Tensor, "batch evidence"]:
+        clues = self.clues(prediction)
+        guess = self.network(self.inputs(context, chunk, self.normalise(clues)))
+        return torch.cat([clues, guess, torch.ones_like(guess)], dim=1)
+
+    def forward(self, context: Context, chunk: Chunk, prediction: Prediction) -> Scores:
+        return (self.evidence(context, chunk, prediction) @ self.read_out).clamp(max=30).exp()
+
+
+def log_size(sizes: Tensor) -> Tensor:
+    return (sizes + ERROR_FLOOR).log()

@@ -1,0 +1,34 @@
+"""A hash of the code that a stage runs: its module, and all of ours that it imports."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from foresightil.files import hash_value
+
+_ROOT = Path(__file__).parents[2]
+# Any dotted name of ours counts, so that imports inside functions and registries of module names do too.
+_MODULE = re.compile(r"\bforesightil(?:\.\w+)+(?: import (\w+))?")
+
+
+def code_fingerprint(stage: str) -> str:
+    sources: dict[str, str] = {}
+    waiting = [f"foresightil.pipeline.stages.{stage}"]
+    while waiting:
+        if (module := waiting.pop()) not in sources and (source := _source(module)) is not None:
+            sources[module] = source
+            waiting += [name for match in _MODULE.finditer(source) for name in _names(match[0])]
+    return hash_value(sources)
+
+
+def _names(mention: str) -> set[str]:
+    """`from a.b import c` may mean the module a.b or a.b.c."""
+    return {mention.split()[0], mention.replace(" import ", ".")}
+
+
+@cache
+def _source(module: str) -> str | None:
+    base = _ROOT.joinpath(*module.split("."))
+    path = base / "__init__.py" if base.is_dir() else base.with_suffix(".py")
+    # Modules are lower case; a class of the same name would match on a file system that ignores case.
+    return path.read_text(encoding="utf-8") if module.islower() and path.is_file() else None

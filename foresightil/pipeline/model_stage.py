@@ -1,0 +1,59 @@
+"""What the stages that run networks have in common."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from foresightil.files import replacing_folder
+from foresightil.models.base import Model
+from foresightil.models.device import pick_device, prepare_process
+from foresightil.models.encoder import Encoder
+from foresightil.pipeline.stage import Stage
+from foresightil.seeds import derive_seed
+from foresightil.store.features import FeatureManifest, FeatureStore
+from foresightil.store.latents import read_latents
+from foresightil.training.loop import Trainer
+from foresightil.training.rollouts import recorded
+from foresightil.training.trajectories import Trajectories
+
+
+class ModelStage:
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        prepare_process(stage.settings.threads)
+        self.device = pick_device(stage.settings.device)
+        self.trainer = Trainer(stage.name, self.device)
+        if hasattr(stage.settings, "seed"):
+            torch.manual_seed(derive_seed(stage.name, stage.settings.seed))
+
+    def load[M: Model](self, kind: type[M], name: str, folder: str = ".") -> M:
+        return kind.load(self.stage.input(f"models/{name}") / folder, self.device)
+
+    def features(self) -> FeatureStore:
+        manifest = FeatureManifest.model_validate_json(self.stage.input("features.json").read_bytes())
+        return FeatureStore(self.stage.workspace.store, manifest)
+
+    def trajectories(self, *names: str) -> Trajectories:
+        episodes = [episode for name in names for episode in read_latents(self.stage.input(name))]
+        return Trajectories(episodes, self.load(Encoder, "encoder"))
+
+    @contextmanager
+    def saving(
+        self, metrics: Mapping[str, float], trained_on: Collection[str] = (), validated_on: Collection[str] = ()
+    ) -> Iterator[Path]:
+        """Yield a folder for the stage's model. With its metrics, curves and record, it then replaces the last one."""
+        from dvclive import Live  # half a second, which the stages without a model are spared
+
+        target = self.stage.output(f"models/{self.stage.name}")
+        with replacing_folder(target) as draft:
+            live = Live(str(draft), save_dvc_exp=False, dvcyaml=None)
+            for name, curve in self.trainer.curves.items():
+                for live.step, loss in curve:
+                    live.log_metric("_".join([*name.replace(",", "").split(), "loss"]), loss)
+            live.summary = dict(metrics)
+            live.make_summary()
+            yield draft
+            self.stage.write_record(draft, recorded(trained_on), recorded(validated_on))
+        self.stage.archive(target)

@@ -1,0 +1,19 @@
+from foresightil.control.controller import Controller
+from foresightil.evaluation.closed_loop import closed_loop
+from foresightil.evaluation.comparison import run_modes, summarise
+from foresightil.evaluation.video import write_comparison_video
+from foresightil.files import replacing_folder, write_json
+from foresightil.pipeline.stage import Stage
+from foresightil.sim import simulator_class
+
+
+def run(stage: Stage) -> None:
+    settings, summary = stage.settings, {}
+    with replacing_folder(stage.output("reports/evaluation")) as draft:
+        if settings.simulator:
+            controller = Controller.from_pretrained(stage.input("bundle"), device=settings.device)
+            with closed_loop(settings.simulator, settings.threads) as loop:
+                runs = run_modes(loop, controller.decider, settings.evaluation)
+            write_comparison_video(draft / "rollout.mp4", simulator_class(settings.simulator), runs)
+            summary = summarise(runs)
+        write_json(draft / "metrics.json", summary)

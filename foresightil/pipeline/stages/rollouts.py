@@ -1,0 +1,23 @@
+from foresightil.control.decider import Decider
+from foresightil.evaluation.closed_loop import closed_loop, starts
+from foresightil.files import replacing
+from foresightil.models.encoder import Encoder
+from foresightil.models.policy import Policy
+from foresightil.pipeline.model_stage import ModelStage
+from foresightil.pipeline.stage import Stage
+from foresightil.store.latents import write_latents
+from foresightil.training.rollouts import as_episode
+
+
+def run(stage: Stage) -> None:
+    settings, episodes = stage.settings, []
+    if settings.simulator and settings.rollouts.episodes:
+        work = ModelStage(stage)
+        decider = Decider(work.load(Encoder, "encoder"), work.load(Policy, "policy"))
+        seeds = starts("rollouts", settings.seed, settings.rollouts.episodes)
+        with closed_loop(settings.simulator, settings.threads) as loop:
+            rollouts = loop.run(decider, seeds, "rollouts", settings.rollouts.noise)
+        episodes = [as_episode(number, each, decider.policy.config.tasks[0]) for number, each in enumerate(rollouts)]
+    with replacing(stage.output("rollouts")) as draft:
+        write_latents(draft, episodes)
+        stage.write_record(draft)

@@ -1,0 +1,189 @@
+"""Every setting in `params.yaml`, with its default, its range and the comment that the file shows."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from foresightil.errors import SettingsError
+
+Steps = Annotated[int, Field(ge=1, le=10_000_000, description="optimiser steps")]
+Batch = Annotated[int, Field(ge=2, le=65_536)]
+Rate = Annotated[float, Field(gt=0)]
+Width = Annotated[int, Field(ge=4, le=4096)]
+Depth = Annotated[int, Field(ge=1, le=32, description="residual blocks")]
+Episodes = Annotated[int, Field(ge=2, le=100_000)]
+Seconds = Annotated[float, Field(gt=0, le=60)]
+Weight = Annotated[float, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class KeyMapping(Section):
+    cameras: list[str] | None = Field(None, description="arrays to use as cameras; null: all, []: none")
+    state: list[str] | None = Field(None, description="arrays or slices such as state[0:2], joined in order")
+    action: list[str] | None = None
+    fps: float | None = Field(None, gt=0, le=1000, description="for sources that record no rate")
+
+
+class DatasetSettings(Section):
+    crf: int = Field(10, ge=0, le=51, description="H.264 quality; lower is better and larger")
+    held_out: float = Field(0.07, ge=0, le=0.5, description="share of episodes that no model trains on")
+
+
+class BackboneSettings(Section):
+    weights: str = Field("timm/resnet18.a1_in1k", description="a ResNet-18 or -34 in timm's layout: Hub id or folder")
+    revision: str | None = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
+    stages: int = Field(2, ge=0, le=2, description="ResNet stages to run after its stem")
+    size: int = Field(96, ge=32, le=448, multiple_of=8, description="frames are resized to this square")
+
+
+class FeatureSettings(Section):
+    backbone: BackboneSettings = BackboneSettings()
+    every: Seconds = Field(0.2, description="seconds between encoded frames; latents between are interpolated")
+    views: int = Field(3, ge=2, le=8, description="the frame as it is, and shifted copies")
+
+
+class Timing(Section):
+    chunk: Seconds = Field(1.6, description="seconds of actions that the policy predicts")
+    execute: Seconds = Field(0.8, description="seconds of them that run before the next decision")
+    stride: Seconds = Field(0.8, description="seconds that one world model step covers")
+    context: int = Field(2, ge=1, le=8, description="frames that the models see, one stride apart")
+
+    @model_validator(mode="after")
+    def _strides_fit(self) -> Self:
+        if self.stride > self.chunk:
+            raise ValueError(f"stride ({self.stride}) cannot be longer than chunk ({self.chunk})")
+        if abs(self.stride - self.decisions_per_stride * self.execute) > 1e-9:
+            raise ValueError(f"stride ({self.stride}) must be a whole multiple of execute ({self.execute})")
+        return self
+
+    @property
+    def decisions_per_stride(self) -> int:
+        return round(self.stride / self.execute)
+
+
+class Training(Section):
+    steps: Steps
+    batch: Batch = 256
+    learning_rate: Rate = 3e-3
+    weight_decay: Weight = 0.01
+
+
+class EncoderSettings(Training):
+    steps: Steps = 2000
+    batch: Batch = 64
+    keypoints: int = Field(16, ge=1, le=256, description="per camera")
+    width: Width = 32
+
+
+class PolicySettings(Training):
+    steps: Steps = 4000
+    weight_decay: Weight = 0.05
+    width: Width = 192
+    depth: Depth = 3
+    noise: Weight = Field(0.04, description="added to the visual latent in training")
+    distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
+    temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal; other candidates use 1")
+
+
+class RolloutSettings(Section):
+    episodes: int = Field(200, ge=0, le=100_000)
+    noise: Weight = Field(0.05, description="added to the actions, as a share of their spread")
+
+
+class WorldModelSettings(Training):
+    steps: Steps = 2500
+    members: int = Field(3, ge=1, le=16)
+    width: Width = 128
+    depth: Depth = 2
+    rollout_share: float = Field(0.25, ge=0, lt=1, description="of each batch, when there are rollouts")
+
+
+class ValueSettings(Training):
+    steps: Steps = 1500
+    learning_rate: Rate = 2e-3
+    width: Width = 128
+    depth: Depth = 2
+    discount: float = Field(0.85, gt=0, lt=1, description="per stride")
+    straightening: Weight = 0.1
+
+
+class UncertaintySettings(Training):
+    steps: Steps = 400
+    width: Width = 64
+
+
+class PlannerSettings(Section):
+    candidates: int = Field(32, ge=1, le=4096)
+    horizon: int = Field(3, ge=1, le=64, description="in chunks")
+    pessimism: Weight = Field(2.0, description="weight of the world models' disagreement against the value")
+    rank_by: Literal["sum", "terminal"] = Field("sum", description="the value at every imagined state, or the last")
+
+
+class GateSettings(Section):
+    fraction: float = Field(0.3, ge=0, le=1, description="p, the share of decisions that plan")
+    episodes: Episodes = Field(100, description="per closed-loop calibration round")
+
+
+class EvaluationSettings(Section):
+    episodes: Episodes = 100
+    seed: int = Field(0, ge=0, description="picks the starts")
+
+
+class Settings(Section):
+    recipe: str = Field("robot", description="what this workspace was made from")
+    seed: int = Field(0, ge=0)
+    simulator: str | None = Field(None, description="null trains as for a real robot")
+    goals: Literal["per_task", "per_episode"] = Field("per_task", description="per_episode: each has its own goal")
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda or mps")
+    threads: int = Field(2, ge=1, le=256, description="for training; results depend on it in their last digits")
+    store: str = Field("data/store", min_length=1, description="converted episodes, features and past models")
+    source: KeyMapping = Field(KeyMapping(), description="what `add` assumes where no option says otherwise")
+    dataset: DatasetSettings = DatasetSettings()
+    features: FeatureSettings = FeatureSettings()
+    timing: Timing = Timing()
+    encoder: EncoderSettings = EncoderSettings()
+    policy: PolicySettings = PolicySettings()
+    rollouts: RolloutSettings = RolloutSettings()
+    world_model: WorldModelSettings = WorldModelSettings()
+    value: ValueSettings = ValueSettings()
+    uncertainty: UncertaintySettings = UncertaintySettings()
+    planner: PlannerSettings = PlannerSettings()
+    gate: GateSettings = GateSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+
+def validate[T: BaseModel](model: type[T], values: Any, where: str) -> T:
+    """`values` as a `model`, or one error that names every key at fault."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults = "\n".join(f"  {_describe(model, fault)}" for fault in error.errors())
+        raise SettingsError(f"Cannot use {where}:\n{faults}") from None
+
+
+def _describe(model: type[BaseModel], fault: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, fault["loc"])) or "the file"
+    match fault["type"]:
+        case "extra_forbidden" | "invalid_key":
+            close = difflib.get_close_matches(key, _keys(model), n=1)
+            return f"{key} is not a setting." + (f" Did you mean {close[0]}?" if close else "")
+        case "value_error":
+            return f"{key}: {fault['ctx']['error']}."
+        case "model_type":
+            return f"{key} should hold `key: value` lines, but is {fault['input']!r}."
+        case "missing":
+            return f"{key} is missing."
+    return f"{key} {fault['msg'].removeprefix('Input ')}, but is {fault['input']!r}."
+
+
+def _keys(model: type[BaseModel]) -> list[str]:
+    keys = list(model.model_fields)
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            keys += [f"{name}.{key}" for key in _keys(type(field.default))]
+    return keys

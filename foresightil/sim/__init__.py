@@ -1,0 +1,29 @@
+"""Simulators and their scripted demonstrators, behind one interface."""
+
+from importlib import import_module
+
+from foresightil.errors import SettingsError
+from foresightil.sim.interface import Simulator
+from foresightil.spec import RobotSpec
+
+# Named rather than imported, so that only the simulator in use is loaded.
+SIMULATORS = {"pusht": ("foresightil.sim.pusht", "PushT")}
+
+
+def require_known(name: str) -> None:
+    if name not in SIMULATORS:
+        raise SettingsError(f"simulator: {name!r} is unknown. Choose {', '.join(SIMULATORS)}, or null for none.")
+
+
+def simulator_class(name: str) -> type[Simulator]:
+    require_known(name)
+    module, attribute = SIMULATORS[name]
+    return getattr(import_module(module), attribute)
+
+
+def require_fit(simulator: str, spec: RobotSpec) -> None:
+    if (theirs := simulator_class(simulator).spec) != spec:
+        raise SettingsError(
+            f"The simulator {simulator} is not the robot that was recorded.\n  {simulator}: {theirs}\n"
+            f"  recorded: {spec}\nSet simulator=null, or choose other arrays with `foresightil add`."
+        )

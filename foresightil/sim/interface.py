@@ -1,0 +1,45 @@
+"""What the pipeline asks of a simulator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from foresightil.spec import Observation, RobotSpec
+
+
+class Simulator(ABC):
+    """One episode, from the start that `seed` picks."""
+
+    spec: ClassVar[RobotSpec]
+    max_steps: ClassVar[int]
+    figure_titles: ClassVar[dict[str, str]]
+    """The keys of `figures`, which include "score" and "success", with their names for people."""
+
+    def __init__(self, seed: int) -> None:
+        self.steps = 0
+        self.succeeded = False
+
+    @property
+    def done(self) -> bool:
+        return self.succeeded or self.steps >= self.max_steps
+
+    @abstractmethod
+    def observe(self) -> Observation:
+        """What a controller may see. Stepping renders nothing, so that only frames in use are paid for."""
+
+    @abstractmethod
+    def step(self, action: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def figures(self) -> dict[str, float]:
+        """How the episode has gone so far. Higher is better."""
+
+    @abstractmethod
+    def picture(self, size: int) -> np.ndarray:
+        """A square RGB view for people."""
+
+    @abstractmethod
+    def demonstrator(self, rng: np.random.Generator, sloppy: bool = False) -> Callable[[], np.ndarray]:
+        """A script that reads the true state and returns the next action. A sloppy one makes play data."""

@@ -1,0 +1,1 @@
+"""Readers of raw recordings. Every format yields the same `Episode`."""

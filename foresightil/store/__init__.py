@@ -1,0 +1,1 @@
+"""What a workspace keeps: sources, episodes, the LeRobot dataset, features and latents."""

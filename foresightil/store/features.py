@@ -1,0 +1,61 @@
+"""Frozen backbone features per episode, in 8 bits. Nothing in an entry is fitted to the dataset."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from foresightil.files import hash_value, replacing
+from foresightil.settings import FeatureSettings
+from foresightil.spec import RobotSpec
+from foresightil.store.arrays import FORMAT, read_arrays, write_arrays
+from foresightil.store.catalog import EpisodeUse
+from foresightil.store.episodes import EpisodeStore, require_entry
+
+
+@dataclass(frozen=True)
+class Features:
+    frames: np.ndarray
+    """(n,) which frames were encoded. The first and the last always are."""
+    shifts: np.ndarray
+    """(n, views, cameras, 2) how far each view was moved right and down, with the frame 2 wide. View 0 is unmoved."""
+    levels: np.ndarray
+    """(n, views, cameras, side, side, channels) uint8."""
+    scales: np.ndarray
+    """(n, views, cameras, 1, 1, channels) what one level is worth."""
+
+
+class FeatureManifest(BaseModel):
+    """The features stage's output: which store entries the models train on."""
+
+    format: int = FORMAT
+    spec: RobotSpec
+    crf: int
+    settings: FeatureSettings
+    backbone_hash: str | None
+    episodes: list[EpisodeUse]
+
+
+class FeatureStore:
+    def __init__(self, store: Path, manifest: FeatureManifest) -> None:
+        self.manifest = manifest
+        self.episodes = EpisodeStore(store, manifest.spec, manifest.crf)
+        # The weights count by their content, wherever they were loaded from.
+        settings = manifest.settings.model_dump(exclude={"backbone": {"weights", "revision"}})
+        key = hash_value([self.episodes.key, manifest.backbone_hash, settings])
+        self.folder = store / "features" / f"v{FORMAT}-{key[:12]}"
+
+    def __contains__(self, episode_id: str) -> bool:
+        return (self.folder / episode_id).is_dir()
+
+    def frames(self, episode: EpisodeUse) -> np.ndarray:
+        every = self.manifest.spec.steps(self.manifest.settings.every)
+        return np.union1d(np.arange(0, episode.frames, every), [episode.frames - 1])
+
+    def put(self, episode_id: str, features: Features) -> None:
+        with replacing(self.folder / episode_id) as draft:
+            write_arrays(draft, vars(features))
+
+    def get(self, episode_id: str) -> Features:
+        return Features(**read_arrays(require_entry(self.folder / episode_id))[0])

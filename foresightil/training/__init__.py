@@ -1,0 +1,1 @@
+"""How each model is trained and checked, and how the gate is calibrated."""

@@ -1,0 +1,70 @@
+"""Train the flow on demonstrations, then distil it into the flow map."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from foresightil.models.base import Latent
+from foresightil.models.policy import Policy, PolicyConfig
+from foresightil.settings import PolicySettings
+from foresightil.training.loop import Trainer, pick
+from foresightil.training.trajectories import Trajectories
+
+TEACHER_STEPS = 6
+REUSES_PER_TARGET = 3
+"""A teacher's sample costs more than a step of the student on it, so each is used a few times."""
+MAX_TARGET_BATCHES = 2000
+CHECK_SAMPLES = 4096
+
+
+def train_policy(
+    trainer: Trainer, data: Trajectories, settings: PolicySettings, goal_per_episode: bool
+) -> tuple[Policy, dict[str, float]]:
+    config = PolicyConfig(
+        layout=data.layout,
+        width=settings.width,
+        depth=settings.depth,
+        tasks=data.tasks,
+        goal_conditioned=goal_per_episode or len(data.tasks) > 1,
+        temperature=settings.temperature,
+    )
+    teacher = Policy(config).to(trainer.device)
+    frames = data.frames(data.experts("train"))
+    teacher.goals.copy_(torch.stack([_typical(data.latent(ends)) for ends in data.ends_by_task(frames)]))
+
+    def condition(at: Tensor) -> Tensor:
+        goals = data.latent(data.last[at]) if goal_per_episode else teacher.goals[data.task[at]]
+        return teacher.condition(data.with_noise(data.context(at, data.random_views(at)), settings.noise), goals)
+
+    def flow_loss(at: Tensor) -> Tensor:
+        return teacher.flow_matching_loss(condition(at), data.chunk(at))
+
+    trainer.fit("policy", teacher, lambda: flow_loss(pick(frames, settings.batch)), settings, len(frames))
+    metrics = {"train_loss": float(flow_loss(pick(frames, CHECK_SAMPLES)))}
+    if held_out := data.experts("held_out"):
+        metrics["held_out_loss"] = float(flow_loss(pick(data.frames(held_out), CHECK_SAMPLES)))
+
+    distilling = settings.model_copy(
+        update={"steps": settings.distill_steps, "learning_rate": settings.learning_rate / 2}
+    )
+    batches = min(MAX_TARGET_BATCHES, trainer.steps(distilling, len(frames)) // REUSES_PER_TARGET + 1)
+    conditions = condition(pick(frames, batches * settings.batch))
+    noise = torch.randn(len(conditions), data.layout.chunk, data.layout.action, device=trainer.device)
+    targets, rows = torch.empty_like(noise), torch.arange(len(noise), device=trainer.device)
+    for part in rows.split(settings.batch):
+        targets[part] = teacher.flow(conditions[part], noise[part], TEACHER_STEPS)
+    flow_map = copy.deepcopy(teacher)
+
+    def distillation_loss() -> Tensor:
+        part = pick(rows, settings.batch)
+        return F.mse_loss(flow_map.flow(conditions[part], noise[part], steps=1), targets[part])
+
+    trainer.fit("flow map", flow_map, distillation_loss, distilling, len(frames))
+    return flow_map, metrics
+
+
+def _typical(latents: Latent) -> Tensor:
+    """The one nearest to their mean. The mean itself may be a scene that cannot exist."""
+    return latents[(latents - latents.mean(0)).flatten(1).norm(dim=1).argmin()]

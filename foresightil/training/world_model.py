@@ -1,0 +1,58 @@
+"""Train the world model on every kind of episode, and measure its errors."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from foresightil.models.base import Scores
+from foresightil.models.layers import root_mean_square, spread
+from foresightil.models.world_model import Prediction, WorldModel, WorldModelConfig
+from foresightil.settings import WorldModelSettings
+from foresightil.training.loop import Trainer, pick
+from foresightil.training.rollouts import is_rollout, recorded
+from foresightil.training.splits import Split
+from foresightil.training.trajectories import Trajectories
+
+SCALE_SAMPLES = 4096
+
+
+def train_world_model(trainer: Trainer, data: Trajectories, split: Split, settings: WorldModelSettings) -> WorldModel:
+    config = WorldModelConfig(layout=data.layout, members=settings.members, width=settings.width, depth=settings.depth)
+    model, stride = WorldModel(config).to(trainer.device), data.layout.stride
+    frames = data.transitions(recorded(split.train))
+    played = data.transitions([each for each in split.train if is_rollout(each)], observed=True)
+    some = pick(data.require_transitions(recorded(split.train)), SCALE_SAMPLES)
+    model.fit_change_scale(data.latent(some + stride) - data.latent(some))
+    batch = settings.members * settings.batch
+
+    def loss() -> Tensor:
+        at = pick(frames, batch)
+        if len(played):
+            at = torch.where(torch.rand(batch, device=at.device) < settings.rollout_share, pick(played, batch), at)
+        views = data.random_views(at)
+        return model.loss(data.context(at, views), data.chunk(at), data.latent(at + stride, views))
+
+    trainer.fit(split.label("world model"), model, loss, settings, len(frames) + len(played))
+    model.doubt_scale.copy_(spread(model.doubt(predict(model, data, some))))
+    return model
+
+
+def predict(model: WorldModel, data: Trajectories, frames: Tensor) -> Prediction:
+    return model(data.context(frames), data.chunk(frames))
+
+
+def error(predicted: Tensor, data: Trajectories, frames: Tensor) -> Scores:
+    return root_mean_square((predicted - data.latent(frames + data.layout.stride))[..., data.layout.scene])
+
+
+def check_world_models(models: Sequence[tuple[WorldModel, Split]], data: Trajectories) -> dict[str, float]:
+    """The mean error on unseen episodes, and its share of the error of predicting that nothing changes."""
+    errors, changes = [], []
+    for model, split in models:
+        if split.unseen:
+            frames = data.require_transitions(recorded(split.unseen))
+            errors.append(error(predict(model, data, frames).latent, data, frames))
+            changes.append(error(data.latent(frames), data, frames))
+    mean_error, mean_change = (float(torch.cat(each).mean()) for each in (errors, changes))
+    return {"held_out_error": mean_error, "held_out_relative_error": mean_error / max(mean_change, 1e-9)}

@@ -1,0 +1,83 @@
+recipe: pusht # what this workspace was made from
+seed: 0
+simulator: pusht # null trains as for a real robot
+goals: per_task # per_episode: each has its own goal
+device: auto # auto, cpu, cuda or mps
+threads: 2 # for training; results depend on it in their last digits
+store: data/store # converted episodes, features and past models
+source: # what `add` assumes where no option says otherwise
+  cameras: null # arrays to use as cameras; null: all, []: none
+  state: ['state[0:2]'] # arrays or slices such as state[0:2], joined in order
+  action: null
+  fps: 10.0 # for sources that record no rate
+dataset:
+  crf: 10 # H.264 quality; lower is better and larger
+  held_out: 0.07 # share of episodes that no model trains on
+features:
+  backbone:
+    weights: timm/resnet18.a1_in1k # a ResNet-18 or -34 in timm's layout: Hub id or folder
+    revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf
+    stages: 0 # ResNet stages to run after its stem
+    size: 96 # frames are resized to this square
+  every: 0.2 # seconds between encoded frames; latents between are interpolated
+  views: 3 # the frame as it is, and shifted copies
+timing:
+  chunk: 1.6 # seconds of actions that the policy predicts
+  execute: 0.8 # seconds of them that run before the next decision
+  stride: 0.8 # seconds that one world model step covers
+  context: 2 # frames that the models see, one stride apart
+encoder:
+  steps: 2000 # optimiser steps
+  batch: 64
+  learning_rate: 0.003
+  weight_decay: 0.01
+  keypoints: 16 # per camera
+  width: 32
+policy:
+  steps: 4000 # optimiser steps
+  batch: 256
+  learning_rate: 0.003
+  weight_decay: 0.05
+  width: 192
+  depth: 3 # residual blocks
+  noise: 0.04 # added to the visual latent in training
+  distill_steps: 1200 # optimiser steps for the flow map
+  temperature: 0.6 # of the policy's proposal; other candidates use 1
+rollouts:
+  episodes: 200
+  noise: 0.05 # added to the actions, as a share of their spread
+world_model:
+  steps: 2500 # optimiser steps
+  batch: 256
+  learning_rate: 0.003
+  weight_decay: 0.01
+  members: 3
+  width: 128
+  depth: 2 # residual blocks
+  rollout_share: 0.25 # of each batch, when there are rollouts
+value:
+  steps: 1500 # optimiser steps
+  batch: 256
+  learning_rate: 0.002
+  weight_decay: 0.01
+  width: 128
+  depth: 2 # residual blocks
+  discount: 0.85 # per stride
+  straightening: 0.1
+uncertainty:
+  steps: 400 # optimiser steps
+  batch: 256
+  learning_rate: 0.003
+  weight_decay: 0.01
+  width: 64
+planner:
+  candidates: 32
+  horizon: 3 # in chunks
+  pessimism: 2.0 # weight of the world models' disagreement against the value
+  rank_by: sum # the value at every imagined state, or the last
+gate:
+  fraction: 0.3 # p, the share of decisions that plan
+  episodes: 100 # per closed-loop calibration round
+evaluation:
+  episodes: 100
+  seed: 0 # picks the starts
