@@ -74,14 +74,14 @@ class Training(Section):
 
 
 class EncoderSettings(Training):
-    steps: Steps = 2000
+    steps: Steps = 3500
     batch: Batch = 64
     keypoints: int = Field(16, ge=1, le=256, description="per camera")
     width: Width = 32
 
 
 class PolicySettings(Training):
-    steps: Steps = 4000
+    steps: Steps = 10_000
     weight_decay: Weight = 0.05
     width: Width = 192
     depth: Depth = 3
@@ -120,7 +120,7 @@ class UncertaintySettings(Training):
 class PlannerSettings(Section):
     candidates: int = Field(32, ge=1, le=4096)
     horizon: int = Field(3, ge=1, le=64, description="in chunks")
-    pessimism: Weight = Field(2.0, description="weight of the world models' disagreement against the value")
+    pessimism: Weight = Field(1.0, description="weight of the world models' disagreement against the value")
     rank_by: Literal["sum", "terminal"] = Field("sum", description="the value at every imagined state, or the last")
 
 

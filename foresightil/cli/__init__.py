@@ -14,9 +14,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, data.init, data.record, data.add, data.episodes):
-    app.command()(command)
-for command in (pipeline.status, pipeline.run, pipeline.evaluate):
+for command in (
+    demo.demo,
+    data.init,
+    data.record,
+    data.add,
+    data.episodes,
+    pipeline.status,
+    pipeline.run,
+    pipeline.evaluate,
+):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
 

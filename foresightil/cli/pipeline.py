@@ -95,11 +95,12 @@ def stage(name: str) -> None:
 def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
     from foresightil.bundle.layout import CALIBRATION
     from foresightil.files import read_json
+    from foresightil.pipeline.stage import METRICS
 
     settings, report, bundle = workspace.settings, workspace.data / "reports" / "evaluation", workspace.data / "bundle"
     if evaluated and settings.simulator:
         print()
-        print_comparison(read_json(report / "metrics.json"), settings.simulator, settings.evaluation.episodes)
+        print_comparison(read_json(report / METRICS), settings.simulator, settings.evaluation.episodes)
         print(f"\nVideo:  {shown(report / 'rollout.mp4')}")
     calibration = read_json(bundle / CALIBRATION)
     print(f"Bundle: {shown(bundle)}\nIts default mode is {calibration['default_mode']}: {calibration['reason']}.")

@@ -56,7 +56,7 @@ class Backbone(nn.Module):
         for stage, count in enumerate(config.blocks, 1):
             blocks = [Block(64 * stage if block else 64, 64 * stage) for block in range(count)]
             self.stages[f"layer{stage}"] = nn.Sequential(*blocks)
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @classmethod
     def from_resnet(cls, weights: Mapping[str, Tensor], stages: int, size: int) -> "Backbone":

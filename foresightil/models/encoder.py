@@ -14,6 +14,9 @@ from foresightil.spec import RobotSpec
 
 PRINCIPAL_CHANNELS = 32
 VISUAL_SPREAD = 0.6
+WHITENING = 0.8
+QUIET = 0.01
+"""Directions with less than this share of the largest variance are mostly noise, and are not lifted further."""
 
 
 class EncoderConfig(Config):
@@ -67,7 +70,7 @@ class Encoder(Model[EncoderConfig]):
         self.state = Normaliser(layout.state)
         self.actions = ActionCodec(layout)
         self.visual_mean = nn.Buffer(torch.zeros(layout.visual))
-        self.visual_scale = nn.Buffer(torch.ones(layout.visual))
+        self.visual_scale = nn.Buffer(torch.eye(layout.visual))
         self.heads: list[Keypoints] = []
         if config.backbone:
             self.backbone = Backbone(config.backbone)
@@ -75,9 +78,12 @@ class Encoder(Model[EncoderConfig]):
         self.cameras = nn.ModuleList(self.heads)
 
     def fit_visual_scale(self, keypoints: Float[Tensor, "batch visual"]) -> None:
-        # One scale for all, so that a keypoint that hardly moves stays quiet.
+        """Mostly whiten: an object's turn moves its keypoints far less than its travel does, and matters as much."""
         self.visual_mean.copy_(keypoints.mean(0))
-        self.visual_scale.fill_(VISUAL_SPREAD / keypoints.var(0).mean().sqrt().clamp(min=1e-3))
+        variances, directions = (part.to(keypoints) for part in torch.linalg.eigh(keypoints.T.cov().cpu()))
+        gains = (variances.clamp(min=0) + QUIET * variances.max() + 1e-8) ** (-WHITENING / 2)
+        spread = (variances * gains**2).mean().clamp(min=1e-6).sqrt()
+        self.visual_scale.copy_(directions * gains @ directions.T * VISUAL_SPREAD / spread)
 
     def keypoints(
         self,
@@ -89,7 +95,7 @@ class Encoder(Model[EncoderConfig]):
         return torch.cat(found, dim=1).flatten(1)
 
     def latent(self, keypoints: Float[Tensor, "*batch visual"], state: Float[Tensor, "*batch state"]) -> Latent:
-        visual = (keypoints - self.visual_mean) * self.visual_scale
+        visual = (keypoints - self.visual_mean) @ self.visual_scale
         return torch.cat([visual, self.state(state)], dim=-1).unsqueeze(-2)
 
     def forward(

@@ -11,6 +11,8 @@ from foresightil.models.base import Chunk, Config, Context, Latent, Layout, Mode
 from foresightil.models.layers import ResidualMLP, now_and_changes
 
 TIME_FEATURES = 4
+CONDITION_GAIN = 2
+"""The right action turns on small differences in the scene, and a larger input lets the network see them sooner."""
 
 
 class PolicyConfig(Config):
@@ -41,7 +43,8 @@ class Policy(Model[PolicyConfig]):
 
     def condition(self, context: Context, goal: Latent) -> Float[Tensor, "batch condition"]:
         situation = now_and_changes(context, self.moving)
-        return torch.cat([situation, goal.flatten(1)], dim=1) if self.config.goal_conditioned else situation
+        parts = [situation, goal.flatten(1)] if self.config.goal_conditioned else [situation]
+        return CONDITION_GAIN * torch.cat(parts, dim=1)
 
     def velocity(self, condition: Float[Tensor, "batch condition"], chunk: Chunk, time: Tensor | float) -> Chunk:
         clock = (time * self.time_phases[0] + self.time_phases[1]).sin().expand(len(chunk), -1)

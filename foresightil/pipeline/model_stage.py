@@ -6,11 +6,11 @@ from pathlib import Path
 
 import torch
 
-from foresightil.files import replacing_folder
+from foresightil.files import replacing_folder, write_json
 from foresightil.models.base import Model
 from foresightil.models.device import pick_device, prepare_process
 from foresightil.models.encoder import Encoder
-from foresightil.pipeline.stage import Stage
+from foresightil.pipeline.stage import METRICS, Stage
 from foresightil.seeds import derive_seed
 from foresightil.store.features import FeatureManifest, FeatureStore
 from foresightil.store.latents import read_latents
@@ -52,8 +52,7 @@ class ModelStage:
             for name, curve in self.trainer.curves.items():
                 for live.step, loss in curve:
                     live.log_metric("_".join([*name.replace(",", "").split(), "loss"]), loss)
-            live.summary = dict(metrics)
-            live.make_summary()
+            write_json(draft / METRICS, metrics)
             yield draft
             self.stage.write_record(draft, recorded(trained_on), recorded(validated_on))
         self.stage.archive(target)

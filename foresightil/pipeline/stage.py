@@ -12,7 +12,7 @@ from foresightil.params_file import read_yaml
 from foresightil.settings import Settings
 from foresightil.workspace import Workspace
 
-RECORD = "inputs.json"
+RECORD, METRICS = "inputs.json", "metrics.json"
 RECORD_FORMAT = 1
 LIBRARIES = ("foresightil", "torch", "numpy")
 

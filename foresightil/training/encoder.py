@@ -19,7 +19,7 @@ from foresightil.training.features import load_backbone
 from foresightil.training.loop import Trainer, pick
 from foresightil.training.trajectories import Timeline
 
-ACTION_WEIGHT, RECONSTRUCTION_WEIGHT, AGREEMENT_WEIGHT = 0.6, 0.5, 0.5
+ACTION_WEIGHT, RECONSTRUCTION_WEIGHT, AGREEMENT_WEIGHT = 0.6, 0.5, 2.0
 RECONSTRUCTED_CHANNELS = 8
 HEAD_WIDTH = 128
 PROJECTION_EPISODES, PROJECTION_FRAMES = 32, 16
@@ -63,7 +63,7 @@ def _fit_keypoints(
     """Keypoints should tell what to do, redraw the scene, and stay put when the view shifts."""
     layout, views = encoder.layout, grids.shape[1]
     rows = torch.arange(len(grids), device=grids.device)
-    some = pick(rows, 1024)
+    some = pick(rows, 2048)
     scenes = grids[some, 0, ..., :RECONSTRUCTED_CHANNELS].float().flatten(1)
     scene_mean, scene_spread = scenes.mean(0), spread((scenes - scenes.mean(0)).flatten())
     # Both heads are given the state, which leaves the keypoints free for what only the camera knows.
@@ -83,7 +83,7 @@ def _fit_keypoints(
         return (
             ACTION_WEIGHT * F.smooth_l1_loss(act(torch.cat([found, motion[row]], dim=1)), chunks[row], beta=0.5)
             + RECONSTRUCTION_WEIGHT * F.mse_loss(redraw(torch.cat([found, motion[row, : layout.state]], dim=1)), scene)
-            + AGREEMENT_WEIGHT * F.mse_loss(*found.chunk(2))
+            + AGREEMENT_WEIGHT * F.mse_loss(found[: settings.batch], found[settings.batch :])
         )
 
     trainer.fit("encoder", nn.ModuleList([encoder.cameras, act, redraw]), loss, settings, len(grids))

@@ -95,6 +95,7 @@ class Trajectories(Timeline):
 
     def with_noise(self, latents: Tensor, spread: float) -> Tensor:
         """One draw for each sample, added to the visual part of all its frames, so that motion stays as it was."""
-        noise = spread * torch.randn(len(latents), self.layout.dim, device=self.device)
+        levels = 2 * spread * torch.rand(len(latents), 1, device=self.device)  # some samples stay sharp
+        noise = levels * torch.randn(len(latents), self.layout.dim, device=self.device)
         noise[:, self.layout.visual :] = 0
         return latents + noise.view(len(latents), *[1] * (latents.dim() - 2), -1)

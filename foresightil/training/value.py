@@ -44,9 +44,10 @@ def train_value(
             others = torch.stack([pick(each, len(start)) for each in ends], dim=1)
             shown = torch.where(kind < SWAPPED_GOALS, others.gather(1, data.task[start, None])[:, 0], goal)
         at = torch.cat([start, now, following, third, shown])
-        embedded = model.embed(data.with_noise(data.latent(at, data.random_views(at)), NOISE)).chunk(5)
-        vip = vip_loss(*embedded[:3], embedded[4], strides_left=(goal - now) / stride, discount=settings.discount)
-        return vip + settings.straightening * turning_loss(*embedded[1:4], moving=third > following)
+        embedded = model.embed(data.with_noise(data.latent(at, data.random_views(at)), NOISE))
+        at_start, at_now, at_following, at_third, at_goal = embedded.chunk(5)
+        vip = vip_loss(at_start, at_now, at_following, at_goal, (goal - now) / stride, settings.discount)
+        return vip + settings.straightening * turning_loss(at_now, at_following, at_third, third > following)
 
     trainer.fit(split.label("value"), model, loss, settings, len(frames))
     model.goals.copy_(torch.stack([model.embed(data.latent(each)).mean(0) for each in ends]))

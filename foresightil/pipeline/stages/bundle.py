@@ -1,6 +1,6 @@
 from foresightil.bundle.layout import MODEL_FOLDERS, write_bundle
 from foresightil.files import read_json, replacing_folder
-from foresightil.pipeline.stage import RECORD, Stage
+from foresightil.pipeline.stage import METRICS, RECORD, Stage
 from foresightil.store.catalog import read_catalog
 
 
@@ -11,7 +11,7 @@ def run(stage: Stage) -> None:
         "stages": {
             name: read_json(at / RECORD) for name, at in (models | {"rollouts": stage.input("rollouts")}).items()
         },
-        "metrics": {name: read_json(at / "metrics.json") for name, at in models.items()},
+        "metrics": {name: read_json(at / METRICS) for name, at in models.items()},
     }
     with replacing_folder(stage.output("bundle")) as draft:
         write_bundle(draft, stage.output("models"), lineage)

@@ -9,7 +9,7 @@ from foresightil.models.uncertainty import Uncertainty
 from foresightil.models.value import Value
 from foresightil.models.world_model import WorldModel
 from foresightil.pipeline.model_stage import ModelStage
-from foresightil.pipeline.stage import Stage
+from foresightil.pipeline.stage import METRICS, Stage
 from foresightil.training.calibration import calibrate_in_closed_loop, calibrate_on_held_out
 from foresightil.training.evidence import default_mode
 from foresightil.training.splits import splits, unseen
@@ -36,7 +36,7 @@ def run(stage: Stage) -> None:
         calibrated_on = [*set(unseen(parts)) & set(data.experts())]
 
     world_model_check, value_check = (
-        read_json(stage.input(f"models/{name}") / "metrics.json") for name in ("world_model", "value")
+        read_json(stage.input(f"models/{name}") / METRICS) for name in ("world_model", "value")
     )
     mode, reason = default_mode(world_model_check, value_check, metrics)
     calibration = Calibration(

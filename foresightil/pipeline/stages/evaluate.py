@@ -3,7 +3,7 @@ from foresightil.evaluation.closed_loop import closed_loop
 from foresightil.evaluation.comparison import run_modes, summarise
 from foresightil.evaluation.video import write_comparison_video
 from foresightil.files import replacing_folder, write_json
-from foresightil.pipeline.stage import Stage
+from foresightil.pipeline.stage import METRICS, Stage
 from foresightil.sim import simulator_class
 
 
@@ -16,4 +16,4 @@ def run(stage: Stage) -> None:
                 runs = run_modes(loop, controller.decider, settings.evaluation)
             write_comparison_video(draft / "rollout.mp4", simulator_class(settings.simulator), runs)
             summary = summarise(runs)
-        write_json(draft / "metrics.json", summary)
+        write_json(draft / METRICS, summary)

@@ -1,0 +1,69 @@
+"""From human Push-T demonstrations to a bundle, with and without the simulator: time, memory and scores.
+
+uv run python benchmarks/pusht.py SOURCE WORKSPACE
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+COMMAND = str(Path(sys.executable).with_name("foresightil"))
+
+
+def measure(workspace: Path, *arguments: str) -> tuple[float, float]:
+    """Seconds, and the peak of resident memory summed over all of the command's processes, in GB."""
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen([COMMAND, *arguments], cwd=workspace, stdout=sys.stderr)
+    while True:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+        with suppress(psutil.TimeoutExpired):
+            if process.wait(0.25):
+                sys.exit(f"foresightil {' '.join(arguments)} failed")
+            return time.perf_counter() - began, peak / 1e9
+
+
+def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
+    command = [COMMAND, "evaluate", "--episodes", str(episodes), "--seed", str(seed), "--json"]
+    summary = json.loads(subprocess.run(command, cwd=workspace, stdout=subprocess.PIPE, check=True).stdout)
+    print(f"\n{title}: {episodes} episodes, evaluation seed {seed}")
+    for mode, figures in summary.items():
+        gain = figures.pop("difference", {}).get("score")
+        interval = "  gain {mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**gain) if gain else ""
+        print(f"  {mode:7}" + "  ".join(f"{name} {value:.3f}" for name, value in figures.items()) + interval)
+    policy, plan, gated = (summary[mode]["score"] for mode in ("policy", "plan", "gated"))
+    print(f"  planning closes {(plan - policy) / (1 - policy):.0%} of the policy's gap to 1")
+    print(f"  gating keeps {(gated - policy) / (plan - policy):.0%} of that gain")
+    for stage, metrics in json.loads((workspace / "data/bundle/lineage.json").read_text())["metrics"].items():
+        print(f"  {stage}: " + ", ".join(f"{name} {value:.4g}" for name, value in metrics.items()), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="the demonstrations, as a Diffusion Policy zarr")
+    parser.add_argument("workspace", type=Path, help="a folder to make")
+    parser.add_argument("--episodes", type=int, default=300)
+    parser.add_argument("--starts", type=int, default=2027, help="the evaluation seed; tune on another one")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    workspace = options.workspace
+
+    measure(Path.cwd(), "init", str(workspace), "--recipe", "pusht")
+    steps = ["add", str(options.source.resolve())], ["run", "bundle", *(f"--set={each}" for each in options.set)]
+    seconds, memory = zip(*(measure(workspace, *step) for step in steps), strict=True)
+    print(f"add to finished bundle: {sum(seconds):.0f} s, {max(memory):.2f} GB")
+    for step in (["--help"], ["episodes", "--json"], ["status"], ["run", "bundle"]):
+        print(f"foresightil {' '.join(step)}, with nothing to do: {measure(workspace, *step)[0]:.2f} s")
+    report(workspace, "With the simulator", options.episodes, options.starts)
+    measure(workspace, "run", "bundle", "--set", "simulator=null")
+    report(workspace, "From the demonstrations alone", options.episodes, options.starts)
+
+
+if __name__ == "__main__":
+    main()

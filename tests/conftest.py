@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+from helpers import TINY, foresightil
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def pusht(tmp_path_factory):
+    """A Push-T workspace taken from ten scripted demonstrations to a bundle. Tests only read it."""
+    root = tmp_path_factory.mktemp("pusht") / "my robot"
+    foresightil(root.parent, "init", root.name, "--recipe", "pusht")
+    foresightil(root, "record", "--episodes", "10")
+    first_run = foresightil(root, "run", "--json", *(f"--set={each}" for each in TINY))
+    (root.parent / "first-run.json").write_text(first_run.stdout)
+    return root
+
+
+@pytest.fixture
+def pusht_copy(pusht, tmp_path):
+    return shutil.copytree(pusht, tmp_path / "copy")

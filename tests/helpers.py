@@ -1,0 +1,86 @@
+"""Small recordings, and ways to run the product as its users do."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import zarr
+
+from foresightil.params_file import assign, recipe_settings
+from foresightil.pipeline.dvc_config import configure_dvc
+from foresightil.pipeline.stage import read_graph, run_stage
+from foresightil.workspace import Workspace
+
+REPOSITORY = Path(__file__).parents[1]
+SCRIPTS = Path(sys.executable).parent
+TINY = [
+    *(f"{model}.steps=20" for model in ("encoder", "policy", "world_model", "value", "uncertainty")),
+    "policy.distill_steps=20",
+    "policy.width=32",
+    "encoder.batch=8",
+    "features.views=2",
+    "features.every=0.4",
+    "rollouts.episodes=4",
+    "gate.episodes=2",
+    "evaluation.episodes=2",
+]
+
+
+def foresightil(folder, *arguments, fails=False):
+    """Run the command with no environment activated."""
+    environment = os.environ | {"PATH": os.defpath}
+    done = subprocess.run(
+        [SCRIPTS / "foresightil", *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def foresightil_json(folder, *arguments):
+    return json.loads(foresightil(folder, *arguments, "--json").stdout)
+
+
+def new_workspace(root, *assignments, recipe="robot"):
+    workspace = Workspace.create(root, recipe_settings(recipe))
+    assign(workspace.params, [*TINY, *assignments])
+    configure_dvc(root)
+    return workspace
+
+
+def run_in_process(workspace, last="bundle"):
+    """The stages without DVC, which spares each a start of Python."""
+    names = list(read_graph(workspace))
+    with chdir(workspace.root):
+        for name in names[: names.index(last) + 1]:
+            run_stage(workspace, name)
+
+
+def reaching(seed, target=(0.5, 0.5), frames=40, cameras=()):
+    """A point that walks to `target`. Its action is its next position, and each camera paints it."""
+    rng = np.random.default_rng(seed)
+    start = rng.uniform(-1, 1, 2)
+    path = start + np.linspace(0, 1, frames + 1)[:, None] * (np.array(target) - start)
+    episode = {"state": path[:-1].astype("f4"), "action": path[1:].astype("f4")}
+    for name, (height, width) in dict(cameras).items():
+        episode[name] = np.full((frames, height, width, 3), 40, np.uint8)
+        for picture, (x, y) in zip(episode[name], (path[:-1] + 1) / 2.4, strict=True):
+            picture[int(y * height) :, int(x * width) :][:6, :6] = 255, 60, 0
+    return episode
+
+
+def write_zarr(path, episodes, zarr_format=2, chunk=16):
+    root = zarr.create_group(path, zarr_format=zarr_format, overwrite=True)
+    root.create_group("data")
+    for key in episodes[0] if episodes else ():
+        rows = np.concatenate([episode[key] for episode in episodes])
+        root.create_array(
+            f"data/{key}", data=rows, chunks=(chunk, *rows.shape[1:]), config={"write_empty_chunks": True}
+        )
+    ends = np.cumsum([len(episode["action"]) for episode in episodes], dtype=np.int64)
+    root.create_array("meta/episode_ends", data=ends, chunks=(1000,))
+    return path

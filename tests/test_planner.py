@@ -1,0 +1,54 @@
+"""The planner under hand-made models: a point on a line that moves by its action."""
+
+import torch
+
+from foresightil.control.planner import plan
+from foresightil.models.world_model import Prediction
+from foresightil.settings import PlannerSettings
+
+
+class Line:
+    """Trusts itself for moves up to 2."""
+
+    calls = 0
+
+    def __call__(self, context, chunk):
+        self.calls += 1
+        return Prediction(context[:, -1] + chunk, chunk, (chunk.abs() - 2).clamp(min=0))
+
+    def doubt(self, prediction):
+        return prediction.deviation.flatten()
+
+
+def first_moves(moves, goals, world=None, **settings):
+    noise = torch.tensor(moves, dtype=torch.float32).expand(len(goals), -1, -1)[..., None, None]
+    start, goals = torch.zeros(len(goals), 2, 1, 1), torch.tensor(goals, dtype=torch.float32)[:, None]
+    chunks, _ = plan(
+        lambda context, goal, noise: noise,
+        world or Line(),
+        lambda latent, goal: -(latent[:, 0] - goal).abs().flatten(),
+        PlannerSettings(**settings),
+        start,
+        goals[:, None],
+        goals,
+        noise,
+    )
+    return chunks.flatten().tolist()
+
+
+def test_each_episode_gets_its_own_best_candidate_from_one_batch():
+    world = Line()
+    assert first_moves([[1, 1, 1], [-1, -1, -1], [0, 0, 0]], goals=[5, -5, 0], world=world) == [1, -1, 0]
+    assert world.calls == 3
+
+
+def test_the_terminal_value_ignores_the_way_there():
+    moves = [[1.5, 0, 0], [-1, 1, 2]]
+    assert first_moves(moves, goals=[2], rank_by="sum") == [1.5]
+    assert first_moves(moves, goals=[2], rank_by="terminal") == [-1]
+
+
+def test_pessimism_turns_down_a_promise_that_the_models_disagree_on():
+    moves = [[2, 0], [5, 0]]
+    assert first_moves(moves, goals=[5], pessimism=0.0) == [5]
+    assert first_moves(moves, goals=[5], pessimism=3.0) == [2]
