@@ -27,32 +27,33 @@ timing:
   stride: 0.8 # seconds that one world model step covers
   context: 2 # frames that the models see, one stride apart
 encoder:
-  steps: 2000 # optimiser steps
+  steps: 3500 # optimiser steps
   batch: 64
   learning_rate: 0.003
   weight_decay: 0.01
-  keypoints: 16 # per camera
+  keypoints: 32 # per camera
   width: 32
 policy:
-  steps: 4000 # optimiser steps
+  steps: 10000 # optimiser steps
   batch: 256
   learning_rate: 0.003
-  weight_decay: 0.05
+  weight_decay: 0.4
   width: 192
   depth: 3 # residual blocks
-  noise: 0.04 # added to the visual latent in training
+  noise: 0.07 # added to the visual latent in training
+  history_noise: 0.5 # added to earlier context frames, so that it cannot lean on them
   distill_steps: 1200 # optimiser steps for the flow map
   temperature: 0.6 # of the policy's proposal; other candidates use 1
 rollouts:
   episodes: 200
   noise: 0.05 # added to the actions, as a share of their spread
 world_model:
-  steps: 2500 # optimiser steps
+  steps: 3000 # optimiser steps
   batch: 256
-  learning_rate: 0.003
-  weight_decay: 0.01
+  learning_rate: 0.006
+  weight_decay: 0.1
   members: 3
-  width: 128
+  width: 256
   depth: 2 # residual blocks
   rollout_share: 0.25 # of each batch, when there are rollouts
 value:
@@ -71,8 +72,8 @@ uncertainty:
   weight_decay: 0.01
   width: 64
 planner:
-  candidates: 32
-  horizon: 3 # in chunks
+  candidates: 64
+  horizon: 5 # in chunks
   pessimism: 2.0 # weight of the world models' disagreement against the value
   rank_by: sum # the value at every imagined state, or the last
 gate:

@@ -76,16 +76,17 @@ class Training(Section):
 class EncoderSettings(Training):
     steps: Steps = 3500
     batch: Batch = 64
-    keypoints: int = Field(16, ge=1, le=256, description="per camera")
+    keypoints: int = Field(32, ge=1, le=256, description="per camera")
     width: Width = 32
 
 
 class PolicySettings(Training):
     steps: Steps = 10_000
-    weight_decay: Weight = 0.05
+    weight_decay: Weight = 0.4
     width: Width = 192
     depth: Depth = 3
-    noise: Weight = Field(0.04, description="added to the visual latent in training")
+    noise: Weight = Field(0.07, description="added to the visual latent in training")
+    history_noise: Weight = Field(0.5, description="added to earlier context frames, so that it cannot lean on them")
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
     temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal; other candidates use 1")
 
@@ -96,9 +97,11 @@ class RolloutSettings(Section):
 
 
 class WorldModelSettings(Training):
-    steps: Steps = 2500
+    steps: Steps = 3000
+    learning_rate: Rate = 6e-3
+    weight_decay: Weight = 0.1
     members: int = Field(3, ge=1, le=16)
-    width: Width = 128
+    width: Width = 256
     depth: Depth = 2
     rollout_share: float = Field(0.25, ge=0, lt=1, description="of each batch, when there are rollouts")
 
@@ -118,9 +121,9 @@ class UncertaintySettings(Training):
 
 
 class PlannerSettings(Section):
-    candidates: int = Field(32, ge=1, le=4096)
-    horizon: int = Field(3, ge=1, le=64, description="in chunks")
-    pessimism: Weight = Field(1.0, description="weight of the world models' disagreement against the value")
+    candidates: int = Field(64, ge=1, le=4096)
+    horizon: int = Field(5, ge=1, le=64, description="in chunks")
+    pessimism: Weight = Field(2.0, description="weight of the world models' disagreement against the value")
     rank_by: Literal["sum", "terminal"] = Field("sum", description="the value at every imagined state, or the last")
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import zarr
@@ -15,6 +16,7 @@ from foresightil.files import replacing
 from foresightil.sources.episode import BrokenEpisodeError
 from foresightil.sources.reader import Reader
 
+ENDS = "meta/episode_ends"
 BATCH_BYTES = 64 << 20
 MAX_IMAGE_SIDE = 4096
 
@@ -24,12 +26,14 @@ class DiffusionZarr(Reader):
 
     def __init__(self, path: Path) -> None:
         try:
-            root: Any = zarr.open_group(ZipStore(path, mode="r") if path.is_file() else LocalStore(path), mode="r")
-            ends = np.asarray(root["meta/episode_ends"][:], np.int64)
+            root: Any = _open_zip(path) if path.is_file() else zarr.open_group(LocalStore(path), mode="r")
+            ends = np.asarray(root[ENDS][:], np.int64)
             arrays = dict(sorted(root["data"].arrays(), key=lambda named: named[0]))
         except Exception as error:  # each codec and store raises its own kinds
-            raise SourceError(f"Cannot read {path.name} as a {self.title}: {error!r}") from None
+            raise SourceError(f"Cannot read {path.name} as a {self.title}: {error}") from None
         self._bounds = np.concatenate([[0], ends.ravel()])
+        if not ends.size:
+            raise SourceError(f"{path.name} has no episodes.")
         if (np.diff(self._bounds) < 0).any():
             raise SourceError(f"{path.name}: meta/episode_ends must not decrease.")
         self.episode_count, self.fps = ends.size, root.attrs.get("fps")
@@ -52,7 +56,7 @@ class DiffusionZarr(Reader):
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return (path / "meta" / "episode_ends").is_dir() or (path.is_file() and path.suffix.lower() == ".zip")
+        return (path / ENDS).is_dir() or (path.is_file() and path.suffix.lower() == ".zip")
 
     def read_vector(self, key: str, episode: int) -> np.ndarray:
         start, end = self._bounds[episode : episode + 2]
@@ -74,6 +78,16 @@ class DiffusionZarr(Reader):
             raise BrokenEpisodeError(f"a chunk of {key} is missing") from None
         except Exception as error:
             raise BrokenEpisodeError(f"a chunk of {key} is damaged ({type(error).__name__})") from None
+
+
+def _open_zip(path: Path) -> zarr.Group:
+    """Diffusion Policy zips a store's contents; a file manager zips the folder around them."""
+    with ZipFile(path) as archive:
+        found = [name.partition(ENDS)[0] for name in archive.namelist() if ENDS in name]
+    roots = {root for root in found if not root.startswith("__MACOSX")}
+    if len(roots) != 1:
+        raise ValueError(f"it holds {len(roots)} stores with {ENDS}, not one")
+    return zarr.open_group(ZipStore(path, mode="r"), path=roots.pop(), mode="r")
 
 
 def _as_bytes(pixels: np.ndarray, key: str) -> np.ndarray:
@@ -103,4 +117,4 @@ def write_diffusion_zarr(path: Path, episodes: Iterable[dict[str, np.ndarray]], 
                     )
                 end = arrays[key].append(rows)[0]
             ends.append(end)
-        root.create_array("meta/episode_ends", data=np.array(ends, np.int64))
+        root.create_array(ENDS, data=np.array(ends, np.int64))

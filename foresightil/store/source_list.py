@@ -149,7 +149,7 @@ def list_episodes(reader: "Reader", path: Path, mapping: KeyMapping) -> Listing:
         episodes = list(track(pool.map(listed, range(count)), f"reading {path.name}", count))
     listing = Listing(signature=signature, spec=spec, episodes=episodes)
     if not listing.usable_ids:
-        raise SourceError(f"{path.name} has no usable episodes: {episodes[0].broken if episodes else 'it is empty'}.")
+        raise SourceError(f"{path.name} has no usable episodes: {episodes[0].broken}.")
     return listing
 
 

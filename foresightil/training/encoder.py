@@ -19,7 +19,9 @@ from foresightil.training.features import load_backbone
 from foresightil.training.loop import Trainer, pick
 from foresightil.training.trajectories import Timeline
 
-ACTION_WEIGHT, RECONSTRUCTION_WEIGHT, AGREEMENT_WEIGHT = 0.6, 0.5, 2.0
+ACTION_WEIGHT, RECONSTRUCTION_WEIGHT = 1.0, 0.5
+AGREEMENT_WEIGHTS = 0.25, 8.0
+"""At the first step and the last. Pressed early, every keypoint settles on the one thing that is easiest to follow."""
 RECONSTRUCTED_CHANNELS = 8
 HEAD_WIDTH = 128
 PROJECTION_EPISODES, PROJECTION_FRAMES = 32, 16
@@ -73,6 +75,8 @@ def _fit_keypoints(
     def keypoints(row: Tensor, view: Tensor | int) -> Tensor:
         return encoder.keypoints(grids[row, view], shifts[row, view])
 
+    agreement = iter(np.geomspace(*AGREEMENT_WEIGHTS, trainer.steps(settings, len(grids))).tolist())
+
     def loss() -> Tensor:
         row = pick(rows, settings.batch)
         view = torch.randint_like(row, views)
@@ -83,7 +87,7 @@ def _fit_keypoints(
         return (
             ACTION_WEIGHT * F.smooth_l1_loss(act(torch.cat([found, motion[row]], dim=1)), chunks[row], beta=0.5)
             + RECONSTRUCTION_WEIGHT * F.mse_loss(redraw(torch.cat([found, motion[row, : layout.state]], dim=1)), scene)
-            + AGREEMENT_WEIGHT * F.mse_loss(found[: settings.batch], found[settings.batch :])
+            + next(agreement, 0) * F.mse_loss(found[: settings.batch], found[settings.batch :])
         )
 
     trainer.fit("encoder", nn.ModuleList([encoder.cameras, act, redraw]), loss, settings, len(grids))

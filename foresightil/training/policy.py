@@ -36,7 +36,9 @@ def train_policy(
 
     def condition(at: Tensor) -> Tensor:
         goals = data.latent(data.last[at]) if goal_per_episode else teacher.goals[data.task[at]]
-        return teacher.condition(data.with_noise(data.context(at, data.random_views(at)), settings.noise), goals)
+        context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
+        context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1])
+        return teacher.condition(context, goals)
 
     def flow_loss(at: Tensor) -> Tensor:
         return teacher.flow_matching_loss(condition(at), data.chunk(at))
