@@ -37,7 +37,7 @@ class DatasetSettings(Section):
 class BackboneSettings(Section):
     weights: str = Field("timm/resnet18.a1_in1k", description="a ResNet-18 or -34 in timm's layout: Hub id or folder")
     revision: str | None = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
-    stages: int = Field(2, ge=0, le=2, description="ResNet stages to run after its stem")
+    stages: int = Field(0, ge=0, le=2, description="ResNet stages to run after its stem")
     size: int = Field(96, ge=32, le=448, multiple_of=8, description="frames are resized to this square")
 
 

@@ -3,6 +3,3 @@ simulator: pusht
 source:
   state: ["state[0:2]"]
   fps: 10
-features:
-  backbone:
-    stages: 0
