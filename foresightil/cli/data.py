@@ -93,6 +93,8 @@ def print_added(added: "Added") -> None:
     )
     choices = {"cameras": mapping.cameras, "state": mapping.state, "action": mapping.action}
     print("  " + "; ".join(f"{name} from {', '.join(parts)}" for name, parts in choices.items() if parts))
+    if not added.is_new:
+        print(f"  It was here already, and is read from {added.path} from now on.")
     broken = [episode.broken for episode in listing.episodes if episode.broken]
     for reason in broken[:SET_ASIDE_SHOWN]:
         print(f"  Set aside {reason}.")

@@ -1,6 +1,5 @@
 """Run a decider in a simulator, many episodes at a time."""
 
-import multiprocessing
 import pickle
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,7 @@ from foresightil.models.device import prepare_process
 from foresightil.progress import track
 from foresightil.seeds import derive_seed
 from foresightil.sim import require_fit, simulator_class
+from foresightil.workers import worker_pool
 
 GROUP = 10
 """Episodes that share a batch. It is fixed, so that results do not depend on the number of workers."""
@@ -54,11 +54,8 @@ class ClosedLoop:
 
 @contextmanager
 def closed_loop(simulator: str, workers: int) -> Iterator[ClosedLoop]:
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), prepare_process, (1,))
-    try:
+    with worker_pool(workers, partial(prepare_process, threads=1)) as pool:
         yield ClosedLoop(simulator, pool)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _run_pickled(decider: bytes, simulator: str, action_noise: float, seeds: Sequence[int]) -> list[Rollout]:

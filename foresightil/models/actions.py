@@ -42,4 +42,5 @@ class ActionCodec(nn.Module):
         return (chunk * self.scale + self._anchor(latent[:, 0, self.visual :])).clamp(self.low, self.high)
 
     def _anchor(self, state: Float[Tensor, "batch state"]) -> Float[Tensor, "batch 1 action"]:
-        return (state @ self.from_state + self.mean)[:, None]
+        with torch.autocast(state.device.type, enabled=False):  # bfloat16 is too coarse for a position
+            return (state @ self.from_state + self.mean)[:, None]

@@ -23,6 +23,7 @@ class Added:
     label: str
     is_new: bool
     title: str
+    path: Path
     record: SourceRecord
     listing: Listing
 
@@ -42,7 +43,7 @@ def add_source(workspace: Workspace, path: Path, mapping: dict[str, Any], **fiel
     settled = reader.settle(validate(KeyMapping, values | mapping, "these options"))
     listing = list_episodes(reader, path, settled)
     label, is_new = sources.add(path, listing, mapping=settled, **fields)
-    return Added(label, is_new, reader.title, sources.records()[label], listing)
+    return Added(label, is_new, reader.title, path, sources.records()[label], listing)
 
 
 def record_source(workspace: Workspace, episodes: int, role: Role) -> Added:

@@ -1,9 +1,7 @@
 """Record a simulator's scripted demonstrator."""
 
-import multiprocessing
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -13,6 +11,7 @@ from foresightil.progress import track
 from foresightil.seeds import derive_seed
 from foresightil.sim import simulator_class
 from foresightil.spec import ACTION
+from foresightil.workers import worker_pool
 
 MAX_ATTEMPTS = 20
 
@@ -22,7 +21,7 @@ def record_episodes(
 ) -> Iterator[dict[str, np.ndarray]]:
     """Episodes as arrays named `action`, `state` and after each camera."""
     record = partial(_record, simulator, sloppy, seed)
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+    with worker_pool(workers) as pool:
         yield from track(pool.map(record, range(episodes)), "scripted demonstrations", episodes)
 
 

@@ -91,13 +91,15 @@ def _open_zip(path: Path) -> zarr.Group:
 
 
 def _as_bytes(pixels: np.ndarray, key: str) -> np.ndarray:
-    """Frames as uint8. Push-T's are floats from 0 to 255; fractions no higher than 1 mean a scale of 0 to 1."""
+    """Frames as uint8. Push-T's are floats from 0 to 255; floats that stay near 1 are on a scale of 0 to 1."""
     if pixels.dtype == np.uint8:
         return pixels
     low, high = pixels.min(), pixels.max()
     if not (low >= 0 and high <= 255):
         raise BrokenEpisodeError(f"{key} holds values from {low} to {high}, which are not pixels")
-    return np.rint(pixels * 255 if high <= 1 else pixels).astype(np.uint8)
+    if pixels.dtype.kind == "f" and high < 2:  # resizing can overshoot 1
+        pixels = pixels.clip(max=1) * 255
+    return np.rint(pixels).astype(np.uint8)
 
 
 def write_diffusion_zarr(path: Path, episodes: Iterable[dict[str, np.ndarray]], attributes: dict[str, Any]) -> None:

@@ -32,10 +32,13 @@ def train_policy(
     )
     teacher = Policy(config).to(trainer.device)
     frames = data.frames(data.experts("train"))
-    teacher.goals.copy_(torch.stack([_typical(data.latent(ends)) for ends in data.ends_by_task(frames)]))
+    ends = data.ends_by_task(frames)
+    teacher.goals.copy_(torch.stack([_typical(data.latent(each)) for each in ends]))
+    # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
+    swap_goals = config.goal_conditioned and not goal_per_episode
 
     def condition(at: Tensor) -> Tensor:
-        goals = data.latent(data.last[at]) if goal_per_episode else teacher.goals[data.task[at]]
+        goals = data.latent(data.any_end(ends, at) if swap_goals else data.last[at])
         context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
         context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1])
         return teacher.condition(context, goals)

@@ -11,6 +11,7 @@ from foresightil.models.base import Chunk, Context, Latent, Layout
 from foresightil.models.encoder import Encoder
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.latents import LatentEpisode
+from foresightil.training.loop import pick
 
 
 class Timeline:
@@ -41,6 +42,11 @@ class Timeline:
     def ends_by_task(self, frames: Tensor) -> list[Tensor]:
         ends = self.last[frames].unique()
         return [ends[self.task[ends] == number] for number in range(len(self.tasks))]
+
+    def any_end(self, ends_by_task: Sequence[Tensor], frames: Tensor) -> Tensor:
+        """For each frame, a random ending of its task."""
+        choices = torch.stack([pick(ends, len(frames)) for ends in ends_by_task], dim=1)
+        return choices.gather(1, self.task[frames, None])[:, 0]
 
     def behind(self, frames: Tensor) -> Tensor:
         """(batch, context) the frames of each context, oldest first."""

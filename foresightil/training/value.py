@@ -39,10 +39,7 @@ def train_value(
         # A geometric number of strides after the start: VIP's discounted visits.
         now = torch.minimum(start + stride * ((1 - wait).log() / math.log(settings.discount)).long(), goal)
         following, third = torch.minimum(now + stride, goal), torch.minimum(now + 2 * stride, goal)
-        shown = goal
-        if not goal_per_episode:
-            others = torch.stack([pick(each, len(start)) for each in ends], dim=1)
-            shown = torch.where(kind < SWAPPED_GOALS, others.gather(1, data.task[start, None])[:, 0], goal)
+        shown = goal if goal_per_episode else torch.where(kind < SWAPPED_GOALS, data.any_end(ends, start), goal)
         at = torch.cat([start, now, following, third, shown])
         embedded = model.embed(data.with_noise(data.latent(at, data.random_views(at)), NOISE))
         at_start, at_now, at_following, at_third, at_goal = embedded.chunk(5)
