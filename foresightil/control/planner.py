@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from foresightil.models.base import Chunk, Context, Latent
+from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.models.value import Value
 from foresightil.models.world_model import WorldModel
@@ -32,7 +33,7 @@ def plan(
         prediction = world_model(context, chunks[-1])
         imagined.append(prediction.latent)
         doubts.append(world_model.doubt(prediction))
-        context = torch.cat([context[:, 1:], prediction.latent[:, None]], dim=1)
+        context = advanced(context, prediction.latent)
 
     valued = horizon if settings.rank_by == "sum" else 1
     values = value(torch.cat(imagined[-valued:]), goal_embedding.repeat(valued, 1)).view(valued, -1)

@@ -12,6 +12,7 @@ from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import ClosedLoop, Rollout, planned_fraction, starts
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.statistics import paired_difference
+from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.settings import GateSettings
 from foresightil.training.splits import Split
@@ -19,6 +20,7 @@ from foresightil.training.trajectories import Trajectories
 
 FRACTIONS = np.linspace(0, 1, 101)
 ROUNDS = 2
+IMAGINED_DECISIONS = 4
 NEARBY = 0.05
 """Runs whose planned fractions differ by less than this count about equally."""
 
@@ -80,7 +82,11 @@ def calibrate_in_closed_loop(
 def calibrate_on_held_out(
     data: Trajectories, policy: Policy, judges: Sequence[tuple[Lookahead, Split]]
 ) -> tuple[Curve, dict[str, float]]:
-    """Score the policy's proposals along demonstrations that the world model never saw."""
+    """Score the policy's proposals along demonstrations that the world model never saw.
+
+    From each frame the policy also goes on in imagination, since a controller visits its own states, and lingers near
+    the goal longer than a demonstrator does.
+    """
     layout, scores, episodes, decisions = data.layout, [], 0, 0
     for lookahead, split in judges:
         ids = [episode.id for episode in data.episodes if episode.role == "expert" and episode.id in split.unseen]
@@ -89,8 +95,12 @@ def calibrate_on_held_out(
         frames = data.frames(ids)
         episodes += len(ids)
         decisions += int(((frames - data.first[frames]) % layout.execute == 0).sum())
-        context = data.context(frames)
-        noise = policy.config.temperature * torch.randn(len(frames), layout.chunk, layout.action, device=data.device)
-        scores.append(lookahead.expected_error(context, policy(context, data.latent(data.last[frames]), noise)))
+        context, goals = data.context(frames), data.latent(data.last[frames])
+        for _ in range(IMAGINED_DECISIONS):
+            noise = torch.randn(len(frames), layout.chunk, layout.action, device=data.device)
+            chunk = policy(context, goals, policy.config.temperature * noise)
+            prediction = lookahead.world_model(context, chunk)
+            scores.append(lookahead.uncertainty(context, chunk, prediction))
+            context = advanced(context, prediction.latent)
     filling = min(1, episodes * (layout.context - 1) * (layout.stride // layout.execute) / decisions)
     return fit_curve([Sample(torch.cat(scores).cpu().numpy(), filling, 0)]), {"episodes": episodes}
