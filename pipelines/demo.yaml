@@ -3,8 +3,8 @@ extends: pusht
 encoder: {steps: 1000}
 policy: {steps: 3000, distill_steps: 600}
 rollouts: {episodes: 40}
-world_model: {steps: 1500, width: 128}
+world_model: {steps: 2000, width: 128, weight_decay: 0.01, rollout_share: 0.1}
 value: {steps: 700}
-planner: {candidates: 32, horizon: 4}
-gate: {episodes: 30}
-evaluation: {episodes: 80}
+planner: {candidates: 32, horizon: 4, pessimism: 1.0}
+gate: {episodes: 40}
+evaluation: {episodes: 120}
