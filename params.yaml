@@ -48,12 +48,12 @@ rollouts:
   episodes: 200
   noise: 0.05 # added to the actions, as a share of their spread
 world_model:
-  steps: 3000 # optimiser steps
+  steps: 3500 # optimiser steps
   batch: 256
   learning_rate: 0.006
   weight_decay: 0.1
   members: 3
-  width: 256
+  width: 176
   depth: 2 # residual blocks
   rollout_share: 0.25 # of each batch, when there are rollouts
 value:
@@ -78,7 +78,7 @@ planner:
   rank_by: sum # the value at every imagined state, or the last
 gate:
   fraction: 0.3 # p, the share of decisions that plan
-  episodes: 100 # per closed-loop calibration round
+  episodes: 200 # per closed-loop calibration round
 evaluation:
   episodes: 100
   seed: 0 # picks the starts

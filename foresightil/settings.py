@@ -97,11 +97,11 @@ class RolloutSettings(Section):
 
 
 class WorldModelSettings(Training):
-    steps: Steps = 3000
+    steps: Steps = 3500
     learning_rate: Rate = 6e-3
     weight_decay: Weight = 0.1
     members: int = Field(3, ge=1, le=16)
-    width: Width = 256
+    width: Width = 176
     depth: Depth = 2
     rollout_share: float = Field(0.25, ge=0, lt=1, description="of each batch, when there are rollouts")
 
@@ -129,7 +129,7 @@ class PlannerSettings(Section):
 
 class GateSettings(Section):
     fraction: float = Field(0.3, ge=0, le=1, description="p, the share of decisions that plan")
-    episodes: Episodes = Field(100, description="per closed-loop calibration round")
+    episodes: Episodes = Field(200, description="per closed-loop calibration round")
 
 
 class EvaluationSettings(Section):

@@ -25,11 +25,11 @@ class Decision:
     """(steps, action size), in the robot's units. Execute all of them, then decide again."""
     planned: bool
     gate: float | None
-    """`score` over the threshold; a gated controller plans at 1 or above. None while the context fills."""
+    """`score` over the threshold; a gated controller plans at 1 or above. None where `score` is."""
     values: np.ndarray | None
     """Each candidate's rank if the decision was planned; the highest was chosen. Candidate 0 is the proposal."""
     score: float | None
-    """The world model's expected error on the policy's proposal."""
+    """The world model's expected error on the policy's proposal. None while the context fills, and in plan mode."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,11 @@ class Decider:
         context = torch.stack([self._context(session) for session in sessions])
         goals = torch.stack([session.goal for session in sessions])
         noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
-        chunks = self.policy(context, goals, noise)
+        # Always planning needs no proposal of its own: it is the first candidate.
+        chunks = torch.empty_like(noise) if self.mode == "plan" else self.policy(context, goals, noise)
 
         scores: list[float | None] = [None] * len(sessions)
-        if self.lookahead:
+        if self.lookahead and self.mode != "plan":
             errors = self.lookahead.expected_error(context, chunks).tolist()
             scores = [e if len(s.history) == s.history.maxlen else None for e, s in zip(errors, sessions, strict=True)]
         gates = [None if score is None else self._gate(score) for score in scores]

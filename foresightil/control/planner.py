@@ -8,7 +8,7 @@ from foresightil.models.base import Chunk, Context, Latent
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.models.value import Value
-from foresightil.models.world_model import WorldModel
+from foresightil.models.world_model import Prediction, WorldModel
 from foresightil.settings import PlannerSettings
 
 
@@ -27,16 +27,18 @@ def plan(
     context, goal, goal_embedding = (
         each.repeat_interleave(candidates, dim=0) for each in (context, goal, goal_embedding)
     )
-    chunks, imagined, doubts = [], [], []
+    chunks: list[Chunk] = []
+    predictions: list[Prediction] = []
     for step_noise in noise.flatten(0, 1).unbind(1):
+        if predictions:
+            context = advanced(context, predictions[-1].latent)
         chunks.append(policy(context, goal, step_noise))
-        prediction = world_model(context, chunks[-1])
-        imagined.append(prediction.latent)
-        doubts.append(world_model.doubt(prediction))
-        context = advanced(context, prediction.latent)
+        predictions.append(world_model(context, chunks[-1]))
 
+    imagined = Prediction(*map(torch.cat, zip(*predictions, strict=True)))
     valued = horizon if settings.rank_by == "sum" else 1
-    values = value(torch.cat(imagined[-valued:]), goal_embedding.repeat(valued, 1)).view(valued, -1)
-    ranks = (values.mean(0) - settings.pessimism * torch.stack(doubts).mean(0)).view(batch, candidates)
+    values = value(imagined.latent[-valued * len(goal) :], goal_embedding.repeat(valued, 1)).view(valued, -1)
+    doubts = world_model.doubt(imagined).view(horizon, -1)
+    ranks = (values.mean(0) - settings.pessimism * doubts.mean(0)).view(batch, candidates)
     first_chunks = chunks[0].unflatten(0, (batch, candidates))
     return first_chunks[torch.arange(batch), ranks.argmax(1)], ranks

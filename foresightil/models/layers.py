@@ -11,34 +11,32 @@ MIN_SPREAD = 1e-6
 
 
 class Linear(nn.Module):
-    """One linear layer for each member of an ensemble, run as one product."""
+    """A linear layer or, given `members`, one for each member of an ensemble, run as one product."""
 
-    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, members: int | None) -> None:
         super().__init__()
-        self.weight = nn.Parameter((2 * torch.rand(members, inputs, outputs) - 1) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+        each = (members,) if members else ()
+        self.weight = nn.Parameter((2 * torch.rand(*each, inputs, outputs) - 1) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(*each, 1, outputs))
 
-    def forward(self, values: Float[Tensor, "members batch inputs"]) -> Float[Tensor, "members batch outputs"]:
-        return torch.baddbmm(self.bias, values, self.weight)
+    def forward(self, values: Float[Tensor, "*members batch inputs"]) -> Float[Tensor, "*members batch outputs"]:
+        return (torch.addmm if values.dim() == 2 else torch.baddbmm)(self.bias, values, self.weight)
 
 
 class ResidualMLP(nn.Module):
-    def __init__(self, inputs: int, outputs: int, width: int, depth: int, members: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, width: int, depth: int, members: int | None = None) -> None:
         super().__init__()
-        self.members = members
-        self.first, self.last = Linear(members, inputs, width), Linear(members, width, outputs)
-        self.inner = nn.ModuleList(Linear(members, width, width) for _ in range(depth))
-        self.outer = nn.ModuleList(Linear(members, width, width) for _ in range(depth))
+        self.width = (width,)
+        self.first, self.last = Linear(inputs, width, members), Linear(width, outputs, members)
+        self.inner = nn.ModuleList(Linear(width, width, members) for _ in range(depth))
+        self.outer = nn.ModuleList(Linear(width, width, members) for _ in range(depth))
 
-    def forward(self, values: Float[Tensor, "batch inputs"]) -> Float[Tensor, "batch outputs"]:
-        return self.each(values.expand(self.members, -1, -1)).squeeze(0)
-
-    def each(self, values: Float[Tensor, "members batch inputs"]) -> Float[Tensor, "members batch outputs"]:
-        """Give each member a batch of its own."""
-        hidden = self.first(values).float()  # under bfloat16, the sum of the blocks keeps its precision
+    def forward(self, values: Float[Tensor, "*members batch inputs"]) -> Float[Tensor, "*members batch outputs"]:
+        # `forward` is called directly: at these sizes a module's call costs a tenth as much as its product.
+        hidden = self.first.forward(values).float()  # under bfloat16, the sum of the blocks keeps its precision
         for inner, outer in zip(self.inner, self.outer, strict=True):
-            hidden = hidden + outer(F.silu(inner(F.layer_norm(hidden, hidden.shape[-1:]))))
-        return self.last(F.layer_norm(hidden, hidden.shape[-1:])).float()
+            hidden = hidden + outer.forward(F.silu(inner.forward(torch.layer_norm(hidden, self.width))))
+        return self.last.forward(torch.layer_norm(hidden, self.width)).float()
 
 
 class Normaliser(nn.Module):

@@ -53,7 +53,7 @@ class WorldModel(Model[WorldModelConfig]):
 
     def forward(self, context: Context, chunk: Chunk) -> Prediction:
         inputs = self.inputs(context, chunk).expand(self.config.members, -1, -1)
-        changes = (self.network.each(inputs) * self.change_scale).unsqueeze(-2)
+        changes = (self.network(inputs) * self.change_scale).unsqueeze(-2)
         change = changes.mean(0)
         return Prediction(context[:, -1] + change, change, (changes - change).square().mean(0).sqrt())
 
@@ -68,6 +68,6 @@ class WorldModel(Model[WorldModelConfig]):
 
     def loss(self, context: Context, chunk: Chunk, following: Latent) -> Tensor:
         """Each member learns from its own slice of the batch."""
-        predicted = self.network.each(self.inputs(context, chunk).unflatten(0, (self.config.members, -1)))
+        predicted = self.network(self.inputs(context, chunk).unflatten(0, (self.config.members, -1)))
         target = (following - context[:, -1]).flatten(1) / self.change_scale
         return F.smooth_l1_loss(predicted.flatten(0, 1), target, beta=HUBER_BETA)

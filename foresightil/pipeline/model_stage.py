@@ -13,9 +13,8 @@ from foresightil.models.encoder import Encoder
 from foresightil.pipeline.stage import METRICS, Stage
 from foresightil.seeds import derive_seed
 from foresightil.store.features import FeatureManifest, FeatureStore
-from foresightil.store.latents import read_latents
+from foresightil.store.latents import read_latents, recorded
 from foresightil.training.loop import Trainer
-from foresightil.training.rollouts import recorded
 from foresightil.training.trajectories import Trajectories
 
 
@@ -44,14 +43,15 @@ class ModelStage:
         self, metrics: Mapping[str, float], trained_on: Collection[str] = (), validated_on: Collection[str] = ()
     ) -> Iterator[Path]:
         """Yield a folder for the stage's model. With its metrics, curves and record, it then replaces the last one."""
-        from dvclive import Live  # half a second, which the stages without a model are spared
+        from dvclive.plots import Metric  # half a second, which the stages without a model are spared
 
         target = self.stage.output(f"models/{self.stage.name}")
         with replacing_folder(target) as draft:
-            live = Live(str(draft), save_dvc_exp=False, dvcyaml=None)
+            # DVCLive's plot writer alone: its `Live` opens the repository, and fails in one that has no commit yet.
             for name, curve in self.trainer.curves.items():
-                for live.step, loss in curve:
-                    live.log_metric("_".join([*name.replace(",", "").split(), "loss"]), loss)
+                plot = Metric("_".join([*name.replace(",", "").split(), "loss"]), str(draft / "plots"))
+                for plot.step, loss in curve:
+                    plot.dump(loss)
             write_json(draft / METRICS, metrics)
             yield draft
             self.stage.write_record(draft, recorded(trained_on), recorded(validated_on))

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from foresightil.errors import SettingsError
+from foresightil.errors import ForesightError, SettingsError
 from foresightil.sim.interface import Simulator
 from foresightil.spec import RobotSpec
 
@@ -18,7 +18,13 @@ def require_known(name: str) -> None:
 def simulator_class(name: str) -> type[Simulator]:
     require_known(name)
     module, attribute = SIMULATORS[name]
-    return getattr(import_module(module), attribute)
+    try:
+        return getattr(import_module(module), attribute)
+    except ImportError as error:
+        raise ForesightError(
+            f"The simulator {name} cannot be loaded: {error}. If that names libGL or another system library, "
+            "run `pip install --force-reinstall --no-deps 'opencv-python-headless<4.15'`."
+        ) from None
 
 
 def require_fit(simulator: str, spec: RobotSpec) -> None:

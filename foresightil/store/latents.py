@@ -1,6 +1,6 @@
 """Episodes as the models train on them: a latent and an action for every frame."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,9 @@ import numpy as np
 
 from foresightil.store.arrays import read_arrays, write_arrays
 from foresightil.store.catalog import EpisodeUse
+
+ROLLOUT_PREFIX = "rollout-"
+"""Starts the id of an episode that the policy made in the simulator, as against a recorded one."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,14 @@ class LatentEpisode:
     """(frames, action size), in the robot's units."""
     observed: np.ndarray
     """(frames,) False where the latent's visual part is interpolated."""
+
+
+def is_rollout(episode_id: str) -> bool:
+    return episode_id.startswith(ROLLOUT_PREFIX)
+
+
+def recorded(ids: Iterable[str]) -> list[str]:
+    return [each for each in ids if not is_rollout(each)]
 
 
 def write_latents(path: Path, episodes: Sequence[LatentEpisode]) -> None:

@@ -66,7 +66,8 @@ def calibrate_in_closed_loop(
     """The curve, and how the gated controller scored against the policy on the same starts."""
     seeds = starts("calibrate", seed, ROUNDS * settings.episodes)
     alone = loop.run(replace(decider, mode="policy"), seeds, "calibrating: policy alone")
-    always = loop.run(replace(decider, mode="plan"), seeds[: settings.episodes // 2], "calibrating: always plan")
+    wide_open = replace(decider, mode="gated", threshold=0)  # plans every time, and still scores
+    always = loop.run(wide_open, seeds[: settings.episodes // 2], "calibrating: always plan")
     samples, gated = [Sample.of(alone), Sample.of(always)], []
     for number in range(ROUNDS):
         trial = replace(decider, mode="gated", threshold=fit_curve(samples).threshold(settings.fraction))

@@ -10,8 +10,8 @@ from foresightil.evaluation.statistics import worst_quarter_auroc
 from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, log_size
 from foresightil.models.world_model import WorldModel
 from foresightil.settings import UncertaintySettings
+from foresightil.store.latents import recorded
 from foresightil.training.loop import Trainer, pick
-from foresightil.training.rollouts import recorded
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 from foresightil.training.world_model import error

@@ -9,8 +9,8 @@ from foresightil.models.base import Scores
 from foresightil.models.layers import root_mean_square, spread
 from foresightil.models.world_model import Prediction, WorldModel, WorldModelConfig
 from foresightil.settings import WorldModelSettings
+from foresightil.store.latents import is_rollout, recorded
 from foresightil.training.loop import Trainer, pick
-from foresightil.training.rollouts import is_rollout, recorded
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 
