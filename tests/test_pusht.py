@@ -40,3 +40,12 @@ def test_demonstrations_from_one_start_take_different_routes():
     gaps = [np.linalg.norm(a[:, None] - b, axis=-1).min(1).max() for a in paths for b in paths]
     assert max(gaps) > 60  # some path goes where another never comes near
     assert len({len(path) for path in paths}) > 4
+
+
+def test_one_start_scores_the_same_to_the_last_digit():
+    worlds = [PushT(5) for _ in range(16)]  # all alive, so that their shapes lie at different addresses
+    for world in worlds:
+        act = world.demonstrator(np.random.default_rng(0))
+        while not world.done:
+            world.step(act())
+    assert len({world.max_coverage for world in worlds}) == 1

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pygame
 from gym_pusht.envs import PushTEnv
+from gym_pusht.envs.pusht import pymunk_to_shapely
 
 from foresightil.sim.interface import Simulator
 from foresightil.sim.pusht_demonstrator import PushTDemonstrator
@@ -22,6 +23,12 @@ SUBSTEPS = 10
 class _Env(PushTEnv):
     def _handle_collision(self, *_: Any) -> None:
         """Contacts are counted only for an info field that nothing here reads."""
+
+    def _get_coverage(self) -> float:
+        """With the block's parts in a fixed order. gym-pusht takes them from a set, which moves the last digit."""
+        goal, block = self.get_goal_pose_body(self.goal_pose), self.block
+        wanted, covered = (pymunk_to_shapely(body, self._block_shapes) for body in (goal, block))
+        return wanted.intersection(covered).area / wanted.area
 
 
 class PushT(Simulator):
