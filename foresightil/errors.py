@@ -13,6 +13,10 @@ class SourceError(ForesightError):
     """A source cannot be read, or does not fit the workspace."""
 
 
+class BrokenEpisodeError(SourceError):
+    """One episode cannot be used; the rest of its source can. The message is a clause: "its video is missing"."""
+
+
 class TrainingError(ForesightError):
     """There is too little to train on, or training diverged."""
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from foresightil.errors import ForesightError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 """A model's two files, as the Hub names them."""
+PARTIAL = ".partial-"
+"""Starts the name of work in progress, which only a killed process leaves behind."""
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to build a file or folder at. It replaces `target` only if the block finishes."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=PARTIAL) as scratch:
         draft = Path(scratch, "new")
         yield draft
         if target.is_dir():
@@ -70,6 +73,18 @@ def hash_files(folder: Path) -> dict[str, str]:
     return {
         file.relative_to(folder).as_posix(): hash_file(file) for file in sorted(folder.rglob("*")) if file.is_file()
     }
+
+
+def signature(root: Path, files: Iterable[Path | str] | None = None) -> str:
+    """Changes when any of `files` does, by default all under `root`, without reading them. Moving `root` keeps it."""
+    if files is None:
+        files = [os.path.join(at, name) for at, _, names in os.walk(root) for name in names] or [root]  # noqa: PTH118
+    stats, prefix = [], str(root)
+    for file in sorted(map(str, files)):
+        with suppress(OSError):  # a file that is gone counts by its absence
+            stat = os.stat(file)  # noqa: PTH116  (twice as fast as through Path)
+            stats.append((file.removeprefix(prefix), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return hash_value(stats)
 
 
 def hash_path(path: Path) -> str:

@@ -27,10 +27,12 @@ class KeyMapping(Section):
     state: list[str] | None = Field(None, description="arrays or slices such as state[0:2], joined in order")
     action: list[str] | None = None
     fps: float | None = Field(None, gt=0, le=1000, description="for sources that record no rate")
+    colours: Literal["as-saved", "swapped"] | None = Field(None, description="for JPEGs that record no colour order")
 
 
 class DatasetSettings(Section):
-    crf: int = Field(10, ge=0, le=51, description="H.264 quality; lower is better and larger")
+    fps: float | None = Field(None, gt=0, le=1000, description="every source is resampled to it; null: the first's")
+    crf: int | None = Field(None, ge=0, le=51, description="H.264 quality, lower is better; null: by frame size")
     held_out: float = Field(0.07, ge=0, le=0.5, description="share of episodes that no model trains on")
 
 
@@ -137,6 +139,11 @@ class EvaluationSettings(Section):
     seed: int = Field(0, ge=0, description="picks the starts")
 
 
+class Resources(Section):
+    memory_gb: float = Field(2.0, gt=0, description="training data beyond this is read from disk as it is needed")
+    checkpoint_seconds: float = Field(30.0, ge=0, description="the most training that a stopped run loses")
+
+
 class Settings(Section):
     recipe: str = Field("robot", description="what this workspace was made from")
     seed: int = Field(0, ge=0)
@@ -145,6 +152,7 @@ class Settings(Section):
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda or mps")
     threads: int = Field(2, ge=1, le=256, description="for training; results depend on it in their last digits")
     store: str = Field("data/store", min_length=1, description="converted episodes, features and past models")
+    resources: Resources = Field(Resources(), description="no result depends on these")
     source: KeyMapping = Field(KeyMapping(), description="what `add` assumes where no option says otherwise")
     dataset: DatasetSettings = DatasetSettings()
     features: FeatureSettings = FeatureSettings()

@@ -27,6 +27,12 @@ class RobotSpec(BaseModel):
     """Height and width by observation key."""
     state_size: int
     action_size: int
+    state_names: tuple[str, ...] | None = None
+    action_names: tuple[str, ...] | None = None
+
+    @property
+    def unnamed(self) -> "RobotSpec":
+        return self.model_copy(update={"state_names": None, "action_names": None})
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

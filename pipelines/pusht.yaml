@@ -3,3 +3,5 @@ simulator: pusht
 source:
   state: ["state[0:2]"]
   fps: 10
+dataset:
+  fps: 10

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from foresightil.cli import data, demo, pipeline
+from foresightil.cli import data, demo, episodes, pipeline
+from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
 app = typer.Typer(
@@ -19,10 +20,13 @@ for command in (
     data.init,
     data.record,
     data.add,
-    data.episodes,
+    episodes.episodes,
+    episodes.exclude,
+    episodes.include,
     pipeline.status,
     pipeline.run,
     pipeline.evaluate,
+    episodes.gc,
 ):
     app.command()(command)
 app.command(hidden=True)(pipeline.stage)
@@ -32,4 +36,4 @@ def main() -> None:
     try:
         app()
     except (ForesightError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit("\n".join(map(printable, f"Error: {error}".splitlines())))

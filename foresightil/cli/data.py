@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from foresightil.cli.output import JsonOption, counted, print_json, print_table
+from foresightil.cli.output import counted, print_findings, say
 
 if TYPE_CHECKING:
     from foresightil.pipeline.intake import Added
 
 ROLE_HELP = "expert trains every model; play (failures, trials) trains only the world model and the gate."
 PARTS_HELP = "Array, or slice such as 'state[0:2]', that holds the {}. Repeat it to join several."
-SET_ASIDE_SHOWN = 5
+SET_ASIDE_SHOWN, TASKS_SHOWN = 5, 3
 
 
 def init(
@@ -35,7 +35,7 @@ def record(
     role: Annotated[Literal["expert", "play"], Option(help=ROLE_HELP)] = "expert",
 ) -> None:
     """Record scripted demonstrations in the simulator, and add them."""
-    from foresightil.pipeline.intake import record_source
+    from foresightil.pipeline.recording import record_source
     from foresightil.workspace import Workspace
 
     workspace = Workspace.find()
@@ -44,59 +44,63 @@ def record(
 
 
 def add(
-    sources: Annotated[list[Path], Argument(help="Diffusion Policy zarr folders or zips. They are only read.")],
+    sources: Annotated[
+        list[str], Argument(help="A recording, a folder of them, or a Hub dataset: OWNER/NAME[@REVISION]. Only read.")
+    ],
     role: Annotated[Literal["expert", "play"] | None, Option(help=f"{ROLE_HELP} Default: expert.")] = None,
-    task: Annotated[str | None, Option(help="What these episodes achieve, if the robot has several tasks.")] = None,
-    camera: Annotated[list[str] | None, Option(help="Array to use as a camera, or none. Default: all.")] = None,
+    task: Annotated[str | None, Option(help="What these episodes achieve. Default: each one's own text.")] = None,
+    camera: Annotated[
+        list[str] | None, Option(help="A camera to use: KEY, NAME=KEY to rename it, or none. Default: all.")
+    ] = None,
     state: Annotated[list[str] | None, Option(help=PARTS_HELP.format("robot's state, or none"))] = None,
     action: Annotated[list[str] | None, Option(help=PARTS_HELP.format("action"))] = None,
-    fps: Annotated[float | None, Option(help="Frames per second.")] = None,
+    fps: Annotated[
+        float | None, Option(help="The rate of a source that records none; else the rate to resample a first one to.")
+    ] = None,
+    colours: Annotated[
+        Literal["as-saved", "swapped"] | None, Option(help="Whether red and blue were saved swapped.")
+    ] = None,
+    same_robot: Annotated[
+        bool, Option("--same-robot", help="Take it although its joint names or ranges differ from the workspace's.")
+    ] = False,
 ) -> None:
     """Add recordings to the workspace."""
     from foresightil.pipeline.intake import add_source
     from foresightil.workspace import Workspace
 
-    options = {"cameras": camera, "state": state, "action": action, "fps": fps}
-    mapping = {key: [] if value == ["none"] else value for key, value in options.items() if value is not None}
-    fields = {key: value for key, value in {"role": role, "task": task}.items() if value is not None}
+    given = {"cameras": camera, "state": state, "action": action, "fps": fps, "colours": colours}
+    options = {key: [] if value == ["none"] else value for key, value in given.items() if value is not None}
+    fields = {"role": role, "task": task, "same_robot": same_robot or None}
     workspace = Workspace.find()
     with workspace.locked():
         for source in sources:
-            print_added(add_source(workspace, source, mapping, **fields))
-
-
-def episodes(json: JsonOption = False) -> None:
-    """List the workspace's episodes."""
-    from foresightil.store.catalog import build_catalog
-    from foresightil.store.source_list import SourceList
-    from foresightil.workspace import Workspace
-
-    catalog = build_catalog(SourceList(Workspace.find()))
-    columns = ("id", "source", "role", "task", "split", "frames", "excluded")
-    rows = [{column: getattr(row, column) for column in columns} for row in catalog.rows]
-    if json:
-        print_json(rows)
-    elif rows:
-        print_table(columns, ([cell or "" for cell in row.values()] for row in rows))
-        held_out = sum(row.split == "held_out" for row in catalog.in_use)
-        print(f"{counted(len(catalog.in_use), 'episode')} in use, of which {held_out} held out.")
-    else:
-        print("No episodes yet. Use `foresightil add SOURCE` or `foresightil record`.")
+            print_added(add_source(workspace, source, options, **{k: v for k, v in fields.items() if v is not None}))
 
 
 def print_added(added: "Added") -> None:
-    listing, mapping = added.listing, added.record.mapping
-    frames = sum({episode.id: episode.frames for episode in listing.episodes}.values())
-    print(
-        f"{'Added' if added.is_new else 'Updated'} {added.label} ({added.title}) as {added.record.role}: "
-        f"{counted(len(listing.usable_ids), 'episode')}, {counted(frames, 'frame')}\n  {listing.spec}"
+    record, found = added.record, added.settled.found
+    whole = {episode.id: episode for episode in added.episodes if not episode.broken}.values()
+    say(
+        f"{'Added' if added.is_new else 'Updated'} {added.label} ({record.kind}) as {record.role}: "
+        f"{counted(len(whole), 'episode')}, {counted(sum(episode.frames for episode in whole), 'frame')}"
     )
-    choices = {"cameras": mapping.cameras, "state": mapping.state, "action": mapping.action}
-    print("  " + "; ".join(f"{name} from {', '.join(parts)}" for name, parts in choices.items() if parts))
-    if not added.is_new:
-        print(f"  It was here already, and is read from {added.path} from now on.")
-    broken = [episode.broken for episode in listing.episodes if episode.broken]
-    for reason in broken[:SET_ASIDE_SHOWN]:
-        print(f"  Set aside {reason}.")
+    say(f"  {found}")
+    if found.unnamed != added.robot.unnamed:
+        say(f"  converted to the workspace's {added.robot}")
+    choices = {"cameras": record.mapping.cameras, "state": record.mapping.state, "action": record.mapping.action}
+    say("  " + "; ".join(f"{name} from {', '.join(parts)}" for name, parts in choices.items() if parts))
+    if unused := added.settled.unused:
+        say(f"  not used: {', '.join(unused)}")
+    if tasks := sorted({repr(task) for episode in whole if (task := record.task or episode.task)}):
+        say(f"  {counted(len(tasks), 'task')}: {', '.join(tasks[:TASKS_SHOWN])}{', ...' * (len(tasks) > TASKS_SHOWN)}")
+    if record.hub:
+        say(f"  pinned to commit {record.hub.commit} of {record.hub.repo}")
+    elif not added.is_new:
+        say(f"  It was here already, and is read from {added.path} from now on.")
+    copies = sum(not episode.broken for episode in added.episodes) - len(whole)
+    print_findings([*(episode.findings for episode in whole), *[["a duplicate, counted once"]] * copies], "  ")
+    broken = [episode for episode in added.episodes if episode.broken]
+    for episode in broken[:SET_ASIDE_SHOWN]:
+        say(f"  Set aside {episode.name}: {episode.broken}.")
     if len(broken) > SET_ASIDE_SHOWN:
-        print(f"  `foresightil episodes` lists all {len(broken)} that were set aside.")
+        say(f"  `foresightil episodes` lists all {len(broken)} that were set aside.")

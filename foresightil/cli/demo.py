@@ -18,7 +18,7 @@ def demo(
     """Record scripted Push-T demonstrations, train on them, and compare the three modes."""
     from foresightil.params_file import recipe_settings
     from foresightil.pipeline.dvc_driver import run_pipeline
-    from foresightil.pipeline.intake import record_source
+    from foresightil.pipeline.recording import record_source
     from foresightil.progress import console
     from foresightil.store.source_list import SourceList
     from foresightil.workspace import Workspace

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,8 +16,28 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
+def printable(text: str) -> str:
+    """Names and tasks come from other people's files, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def say(line: str) -> None:
+    print(printable(line))
+
+
+def print_findings(by_episode: Iterable[Sequence[str]], indent: str = "") -> None:
+    """A line for each kind of finding, which is what stands before its colon, with one example."""
+    kinds = defaultdict(list)
+    for findings in by_episode:
+        for finding in findings:
+            kinds[finding.partition(": ")[0]].append(finding)
+    for same in kinds.values():
+        example = ", such as" if len(set(same)) > 1 else ":"
+        say(f"{indent}Found in {counted(len(same), 'episode')}{example} {same[0]}.")
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [[str(cell) for cell in row] for row in (header, *rows)]
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("   ".join(map(str.ljust, line, widths)).rstrip())

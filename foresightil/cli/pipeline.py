@@ -63,7 +63,7 @@ def evaluate(
     from foresightil.control.controller import Controller
     from foresightil.evaluation.closed_loop import closed_loop
     from foresightil.evaluation.comparison import run_modes, summarise
-    from foresightil.pipeline.intake import simulator_name
+    from foresightil.pipeline.recording import simulator_name
     from foresightil.settings import EvaluationSettings, Settings, validate
     from foresightil.workspace import Workspace
 

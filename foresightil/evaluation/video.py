@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from foresightil.evaluation.closed_loop import Rollout
+from foresightil.sim import simulator_class, simulator_spec
 from foresightil.sim.interface import Simulator
 from foresightil.spec import MODE_TITLES, Mode
 from foresightil.store.video import write_video
@@ -17,15 +18,17 @@ SPEED = 2
 POLICY_COLOUR, PLAN_COLOUR = "#9aa5b1", "#e8710a"
 
 
-def write_comparison_video(path: Path, simulator: type[Simulator], runs: Mapping[Mode, Sequence[Rollout]]) -> None:
+def write_comparison_video(path: Path, name: str, runs: Mapping[Mode, Sequence[Rollout]]) -> None:
+    simulator, fps = simulator_class(name), simulator_spec(name).fps
+
     def frames() -> Iterator[np.ndarray]:
         for rollouts in list(zip(*runs.values(), strict=True))[:EPISODES_SHOWN]:
-            steps = max(len(rollout.actions) for rollout in rollouts) + round(SPEED * simulator.spec.fps)
+            steps = max(len(rollout.actions) for rollout in rollouts) + round(SPEED * fps)
             panels = [_replay(simulator, mode, rollout, steps) for mode, rollout in zip(runs, rollouts, strict=True)]
             yield from map(np.hstack, zip(*panels, strict=True))
 
     # 4:2:0 is what every player can show.
-    write_video(path, frames(), simulator.spec.fps, crf=23, pixel_format="yuv420p")
+    write_video(path, frames(), fps, crf=23, pixel_format="yuv420p")
 
 
 def _replay(simulator: type[Simulator], mode: Mode, rollout: Rollout, steps: int) -> Iterator[np.ndarray]:

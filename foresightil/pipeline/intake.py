@@ -1,20 +1,24 @@
-"""Bring demonstrations into a workspace: a user's source, or a scripted recording."""
+"""Add a source to a workspace, or bring its record up to date."""
 
+import re
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from foresightil.errors import SettingsError
-from foresightil.params_file import recipe_settings
-from foresightil.seeds import derive_seed
-from foresightil.settings import KeyMapping, Settings, validate
-from foresightil.sim import simulator_class
-from foresightil.sim.recording import record_episodes
-from foresightil.sources.diffusion_zarr import write_diffusion_zarr
-from foresightil.sources.formats import open_source
-from foresightil.spec import Role
-from foresightil.store.source_list import Listing, SourceList, SourceRecord, list_episodes
+from foresightil.errors import SourceError
+from foresightil.files import signature
+from foresightil.pipeline.git import has_remote
+from foresightil.pipeline.settling import Sample, Settled, fitted
+from foresightil.settings import validate
+from foresightil.sources.hub import HUB_ID, fetch
+from foresightil.sources.listed import ListedEpisode
+from foresightil.sources.source import Source
+from foresightil.spec import RobotSpec
+from foresightil.store.exclusions import Exclusions
+from foresightil.store.listing import Reading, Seen, survey, usable
+from foresightil.store.ranges import require_same_ranges
+from foresightil.store.source_list import HubDataset, SourceList, SourceRecord
 from foresightil.workspace import Workspace
 
 
@@ -22,45 +26,85 @@ from foresightil.workspace import Workspace
 class Added:
     label: str
     is_new: bool
-    title: str
     path: Path
     record: SourceRecord
-    listing: Listing
+    settled: Settled
+    robot: RobotSpec
+    episodes: list[ListedEpisode]
 
 
-def add_source(workspace: Workspace, path: Path, mapping: dict[str, Any], **fields: Any) -> Added:
-    """What `mapping` leaves open comes from the source's own record, the recipe, the first source, or the files."""
-    path, sources = path.expanduser().resolve(), SourceList(workspace)
-    reader, records = open_source(path), sources.records()
-    values = workspace.settings.source.model_dump(exclude_none=True)
-    if known := sources.label_at(path):
-        values |= records[known].mapping.model_dump()
+def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any], **fields: Any) -> Added:
+    """What `options` leave open comes from the source's own record, the recipe, the other sources, or the files."""
+    sources, (path, hub) = SourceList(workspace), _locate(given)
+    if workspace.root.is_relative_to(path):
+        raise SourceError(f"{path} holds this workspace. Add the recordings' own folder.")
+    records = sources.records()
+    label = next((each for each, record in records.items() if _is_at(sources, each, record, path, hub)), None)
+    own, others = records.get(label or ""), [record for each, record in records.items() if each != label]
+    source = Source(path, own.kind if own else None)
+    sample = Sample(source)
+    if own:
+        settled = sample.settle(workspace, {}, own.mapping.model_dump() | options)
     else:
-        if first := next((record.mapping for record in records.values()), None):
-            values = reader.fitting(first) | values
-        if reader.fps:
-            values["fps"] = reader.fps
-    settled = reader.settle(validate(KeyMapping, values | mapping, "these options"))
-    listing = list_episodes(reader, path, settled)
-    label, is_new = sources.add(path, listing, mapping=settled, **fields)
-    return Added(label, is_new, reader.title, path, sources.records()[label], listing)
+        assumed = sample.assumed(workspace.settings.source, others, sources.robot() if others else None)
+        settled = sample.settle(workspace, assumed, options)
+
+    vouched = fields.get("same_robot", bool(own and own.same_robot))
+    if others or (own and own.mapping == settled.mapping):
+        robot = fitted(path.name, settled, sources.robot(), not vouched)
+    else:
+        fps = workspace.settings.dataset.fps or settled.mapping.fps or settled.found.fps
+        robot = settled.found.model_copy(update={"fps": fps})
+    last, reading = sources.seen(label) if label else Seen(), Reading(settled.mapping, robot, not vouched)
+    seen = survey(source, reading, signature(path), last, workspace.settings.threads)
+    label = label or next((each for each in records if _has_content(sources, each, seen)), None)
+    if not vouched:
+        listings = {each: sources.shared(each) for each in records if each != label and not records[each].same_robot}
+        require_same_ranges(path.name, seen.episodes, listings, robot)
+
+    values = records[label].model_dump() if label else {}
+    values |= {"kind": source.title, "mapping": settled.mapping, "hub": hub} | fields
+    record, is_new = validate(SourceRecord, values, "these options"), label is None
+    label = label or _new_label(workspace, hub.repo if hub else path.name, seen, records)
+    _carry_exclusions(workspace, last, seen)
+    sources.keep(label, record, robot, path, seen)
+    return Added(label, is_new, path, record, settled, robot, seen.episodes)
 
 
-def record_source(workspace: Workspace, episodes: int, role: Role) -> Added:
-    if not (name := simulator_name(workspace.settings)):
-        raise SettingsError(
-            "Recording needs a simulator, and this workspace has none. Use `foresightil add` for your own recordings, "
-            "or start from `foresightil init DIR --recipe pusht`."
-        )
-    labels = (f"scripted-{number}" for number in count(1))
-    raw, taken = workspace.data / "raw", SourceList(workspace).records()
-    label = next(label for label in labels if label not in taken and not (raw / f"{label}.zarr").exists())
-    seed, path = derive_seed("record", workspace.settings.seed, label), raw / f"{label}.zarr"
-    recorded = record_episodes(name, episodes, seed, sloppy=role == "play", workers=workspace.settings.threads)
-    write_diffusion_zarr(path, recorded, {"fps": simulator_class(name).spec.fps, "simulator": name, "scripted": True})
-    return add_source(workspace, path, {"state": ["state"], "action": ["action"]}, role=role, scripted=True)
+def _locate(given: Path | str) -> tuple[Path, HubDataset | None]:
+    path = Path(given).expanduser()
+    if not str(given).strip():
+        raise SourceError("Give the path of a recording, or a Hub dataset's id.")
+    # "recordings/mnoday" is a slip, and its name should not be sent anywhere.
+    if (named := HUB_ID.fullmatch(str(given))) and not Path(path.parts[0]).exists():
+        folder, commit = fetch(named["repo"], named["revision"])
+        return folder, HubDataset(repo=named["repo"], commit=commit)
+    return path.resolve(), None
 
 
-def simulator_name(settings: Settings) -> str | None:
-    """The workspace's simulator or, while it trains without one, its recipe's."""
-    return settings.simulator or recipe_settings(settings.recipe).simulator
+def _is_at(sources: SourceList, label: str, record: SourceRecord, path: Path, hub: HubDataset | None) -> bool:
+    return sources.location(label) == path or bool(hub and record.hub and hub.repo == record.hub.repo)
+
+
+def _has_content(sources: SourceList, label: str, seen: Seen) -> bool:
+    """Whether `seen` is a copy of this source or, with the source gone from its place, mostly is."""
+    theirs, ours, place = usable(sources.shared(label)), usable(seen.episodes), sources.location(label)
+    return theirs == ours or (not (place and place.exists()) and 2 * len(theirs & ours) > len(theirs))
+
+
+def _carry_exclusions(workspace: Workspace, last: Seen, now: Seen) -> None:
+    """Another choice of arrays gives the same recordings new ids."""
+    exclusions, before = Exclusions(workspace), {episode.name: episode for episode in last.episodes}
+    for episode in now.episodes:
+        old = before.get(episode.name)
+        same_files = old and last.stamps.get(episode.name) == now.stamps.get(episode.name)
+        if old and same_files and old.id != episode.id and (why := exclusions.reason(old)):
+            exclusions.exclude(episode, why, now.episodes)
+
+
+def _new_label(workspace: Workspace, name: str, seen: Seen, records: dict[str, SourceRecord]) -> str:
+    stem = re.sub(r"(\.(zarr|zip|hdf5|h5|mcap|db3))+$", "", name.lower())
+    label = re.sub(r"[^\w-]+", "-", stem).strip("-")[:60] or "source"
+    if has_remote(workspace.root):
+        label += f"-{min(usable(seen.episodes))[:4]}"  # someone else may be adding a folder of the same name
+    return next(each for each in chain([label], (f"{label}-{n}" for n in count(2))) if each not in records)

@@ -4,20 +4,27 @@ from importlib import import_module
 
 from foresightil.errors import ForesightError, SettingsError
 from foresightil.sim.interface import Simulator
-from foresightil.spec import RobotSpec
+from foresightil.spec import IMAGE, RobotSpec
 
 # Named rather than imported, so that only the simulator in use is loaded.
-SIMULATORS = {"pusht": ("foresightil.sim.pusht", "PushT")}
+SIMULATORS = {
+    "pusht": (
+        "foresightil.sim.pusht",
+        "PushT",
+        RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
+    ),
+}
 
 
-def require_known(name: str) -> None:
+def simulator_spec(name: str) -> RobotSpec:
     if name not in SIMULATORS:
         raise SettingsError(f"simulator: {name!r} is unknown. Choose {', '.join(SIMULATORS)}, or null for none.")
+    return SIMULATORS[name][2]
 
 
 def simulator_class(name: str) -> type[Simulator]:
-    require_known(name)
-    module, attribute = SIMULATORS[name]
+    simulator_spec(name)
+    module, attribute, _ = SIMULATORS[name]
     try:
         return getattr(import_module(module), attribute)
     except ImportError as error:
@@ -28,7 +35,7 @@ def simulator_class(name: str) -> type[Simulator]:
 
 
 def require_fit(simulator: str, spec: RobotSpec) -> None:
-    if (theirs := simulator_class(simulator).spec) != spec:
+    if (theirs := simulator_spec(simulator)) != spec.unnamed:
         raise SettingsError(
             f"The simulator {simulator} is not the robot that was recorded.\n  {simulator}: {theirs}\n"
             f"  recorded: {spec}\nSet simulator=null, or choose other arrays with `foresightil add`."

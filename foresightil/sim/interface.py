@@ -6,13 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from foresightil.spec import Observation, RobotSpec
+from foresightil.spec import Observation
 
 
 class Simulator(ABC):
     """One episode, from the start that `seed` picks."""
 
-    spec: ClassVar[RobotSpec]
     max_steps: ClassVar[int]
     figure_titles: ClassVar[dict[str, str]]
     """The keys of `figures`, which include "score" and "success", with their names for people."""

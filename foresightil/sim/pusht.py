@@ -12,11 +12,12 @@ import pygame
 from gym_pusht.envs import PushTEnv
 from gym_pusht.envs.pusht import pymunk_to_shapely
 
+from foresightil.sim import simulator_spec
 from foresightil.sim.interface import Simulator
 from foresightil.sim.pusht_demonstrator import PushTDemonstrator
-from foresightil.spec import IMAGE, STATE, Observation, RobotSpec
+from foresightil.spec import IMAGE, STATE, Observation
 
-IMAGE_SIZE = 96
+IMAGE_SIZE = simulator_spec("pusht").cameras[IMAGE][0]
 SUBSTEPS = 10
 
 
@@ -32,7 +33,6 @@ class _Env(PushTEnv):
 
 
 class PushT(Simulator):
-    spec = RobotSpec(fps=10, cameras={IMAGE: (IMAGE_SIZE, IMAGE_SIZE)}, state_size=2, action_size=2)
     max_steps = 300
     figure_titles: ClassVar[dict[str, str]] = {
         "score": "score (max coverage / 0.95)",

@@ -1,12 +1,15 @@
 """Record a simulator's scripted demonstrator."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from foresightil.errors import ForesightError
+from foresightil.files import replacing
 from foresightil.progress import track
 from foresightil.seeds import derive_seed
 from foresightil.sim import simulator_class
@@ -41,3 +44,25 @@ def _record(simulator: str, sloppy: bool, seed: int, number: int) -> dict[str, n
         if world.succeeded or sloppy:
             return {key: np.stack(values) for key, values in rows.items()}
     raise ForesightError(f"The scripted demonstrator of {simulator} failed {MAX_ATTEMPTS} times in a row.")
+
+
+def write_diffusion_zarr(path: Path, episodes: Iterable[dict[str, np.ndarray]], attributes: dict[str, Any]) -> None:
+    import zarr  # late, since every worker loads this module
+
+    with replacing(path) as draft:
+        root = zarr.create_group(draft, zarr_format=2, attributes=attributes)
+        arrays: dict[str, Any] = {}
+        ends = []
+        for episode in episodes:
+            for key, rows in episode.items():
+                if key not in arrays:
+                    arrays[key] = root.create_array(
+                        f"data/{key}",
+                        shape=(0, *rows.shape[1:]),
+                        chunks=(64, *rows.shape[1:]),
+                        dtype=rows.dtype,
+                        config={"write_empty_chunks": True},
+                    )
+                end = arrays[key].append(rows)[0]
+            ends.append(end)
+        root.create_array("meta/episode_ends", data=np.array(ends, np.int64))

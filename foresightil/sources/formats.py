@@ -1,19 +1,32 @@
-"""The registered readers."""
+"""The registered readers. Each is named with its markers, so that only a format that may be there is loaded."""
 
+from importlib import import_module
 from pathlib import Path
 
-from foresightil.errors import SourceError
-from foresightil.sources.diffusion_zarr import DiffusionZarr
 from foresightil.sources.reader import Reader
 
-READERS: list[type[Reader]] = [DiffusionZarr]
+HDF5 = ("*.hdf5", "*.h5", "*.hdf")
+# Module, class and markers. "/pattern" matches inside a folder; any other pattern, a file's name. The first match wins.
+READERS: list[tuple[str, str, tuple[str, ...]]] = [
+    ("foresightil.sources.lerobot", "LeRobot", ("/meta/info.json",)),
+    ("foresightil.sources.diffusion_zarr", "DiffusionZarr", ("/meta/episode_ends", "/replay_buffer.zarr", "*.zip")),
+    ("foresightil.sources.droid", "Droid", ("/trajectory.h5",)),
+    ("foresightil.sources.robomimic", "Robomimic", HDF5),
+    ("foresightil.sources.aloha", "Aloha", HDF5),
+    ("foresightil.sources.yam", "Yam", ("/*.npy", "/write_complete.flag")),
+    ("foresightil.sources.ros", "RosBag", ("/metadata.yaml", "*.mcap", "*.db3")),
+    ("foresightil.sources.gello", "Gello", ("/*.pkl",)),
+]
+KNOWN = "LeRobot, Diffusion Policy zarr, robomimic, LIBERO, Isaac Lab, ALOHA, DROID, YAM, ROS 2 bag, MCAP or GELLO"
 
 
-def open_source(path: Path) -> Reader:
-    if not path.exists():
-        raise SourceError(f"{path} does not exist.")
-    for reader in READERS:
-        if reader.recognises(path):
-            return reader(path)
-    known = ", ".join(reader.title for reader in READERS)
-    raise SourceError(f"{path} is not in a format that can be read. Give the folder or zip of one of: {known}.")
+def reader_for(path: Path) -> type[Reader] | None:
+    is_folder = path.is_dir()
+    for module, name, markers in READERS:
+        if is_folder:
+            marked = any(next(path.glob(marker[1:]), None) for marker in markers if marker[0] == "/")
+        else:
+            marked = any(path.match(marker, case_sensitive=False) for marker in markers if marker[0] != "/")
+        if marked and (reader := getattr(import_module(module), name)).recognises(path):
+            return reader
+    return None

@@ -1,5 +1,6 @@
 """One row per episode: where it came from and what it is used for."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -8,11 +9,18 @@ from pydantic import BaseModel
 
 from foresightil.errors import TrainingError
 from foresightil.files import hash_value, replacing, require_format
+from foresightil.sources.listed import REENCODED, ListedEpisode, Span
 from foresightil.spec import RobotSpec, Role
-from foresightil.store.source_list import SourceList, require_same_robot
+from foresightil.store.exclusions import Exclusions
+from foresightil.store.ranges import in_other_units, require_same_ranges
+from foresightil.store.source_list import SourceList, SourceRecord
 
 FORMAT = 1
-MIN_TRAINING_EPISODES = 5
+MIN_EPISODES, MIN_TRAINING_EPISODES = 5, 3
+MAX_COPIES = 20
+DEFAULT_TASK = "default"
+OTHER_UNITS = "its state is on another scale than the rest of its source, as degrees are to radians"
+ADD_MORE = "Add demonstrations with `foresightil add SOURCE`, or make scripted ones with `foresightil record`."
 
 Split = Literal["train", "held_out"]
 
@@ -25,12 +33,27 @@ class EpisodeUse(BaseModel):
     task: str
     split: Split
     frames: int
+    timing: str = ""
+    moving: Span | None = None
+    operator: list[Span] | None = None
+
+    @property
+    def entry(self) -> str:
+        """Its name in the store."""
+        return self.id + self.timing
 
 
 class CatalogRow(EpisodeUse):
     source: str
+    name: str
     scripted: bool
+    findings: list[str]
     excluded: str | None
+    broken: bool
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}:{self.name}"
 
 
 class Catalog(BaseModel):
@@ -42,29 +65,59 @@ class Catalog(BaseModel):
         return [row for row in self.rows if not row.excluded]
 
 
-def build_catalog(sources: SourceList) -> Catalog:
+def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
     """Every source's episodes in id order. One that was recorded in several places counts once."""
+    if not (records := sources.records()):
+        return Catalog(spec=None, rows=[])
+    spec, exclusions = sources.robot(), Exclusions(sources.workspace)
     rows: dict[str, CatalogRow] = {}
-    specs: dict[str, RobotSpec] = {}
-    held_out = sources.workspace.settings.dataset.held_out
-    # Play comes first and keeps a shared episode: what someone marked as play must not be imitated.
-    for label, record in sorted(sources.records().items(), key=lambda named: named[1].role != "play"):
+    checked: dict[str, list[ListedEpisode]] = {}
+    by_trace: dict[str, list[tuple[ListedEpisode, CatalogRow]]] = defaultdict(list)
+    for label, record in records.items():
         listing = sources.listing(label, record)
-        specs[label] = listing.spec
-        require_same_robot(label, listing.spec, *next(iter(specs.items())))
-        for episode in listing.episodes:
-            row = CatalogRow(
-                id=episode.id,
-                role=record.role,
-                task=record.task,
-                split=split_of(episode.id, held_out),
-                frames=episode.frames,
-                source=label,
-                scripted=record.scripted,
-                excluded=episode.broken,
-            )
-            rows.setdefault(episode.id, row)
-    return Catalog(spec=next(iter(specs.values()), None), rows=[rows[key] for key in sorted(rows)])
+        odd = set() if record.same_robot else in_other_units(listing, spec)
+        if check_ranges and not record.same_robot:
+            # `add` has checked this, but not against a source that came through a merge.
+            kept = [episode for episode in listing if not exclusions.reason(episode)]
+            require_same_ranges(label, kept, checked, spec)
+            checked[label] = kept
+        for episode in listing:
+            reason = episode.broken or exclusions.reason(episode) or (OTHER_UNITS if episode.id in odd else None)
+            row = _row(episode, label, record, reason, sources.workspace.settings.dataset.held_out)
+            if episode.broken:
+                row.id = hash_value([label, episode.id])[: len(episode.id)]
+            if (first := rows.setdefault(row.id, row)) is not row:
+                # What someone marked as play must not be imitated.
+                rows[row.id], second = (row, first) if (row.role, first.role) == ("play", "expert") else (first, row)
+                rows[row.id].findings = [*first.findings, f"a duplicate, counted once: also {second.place}"]
+            elif episode.moving:
+                _note_copies(episode, row, by_trace[episode.trace])
+    return Catalog(spec=spec, rows=[rows[key] for key in sorted(rows)])
+
+
+def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str | None, held_out: float) -> CatalogRow:
+    return CatalogRow(
+        id=episode.id,
+        role="play" if episode.failed or episode.operator == [] else record.role,
+        task=record.task or episode.task or DEFAULT_TASK,
+        split=split_of(episode.id, held_out),
+        frames=episode.frames,
+        timing=episode.timing,
+        moving=episode.moving,
+        operator=episode.operator,
+        source=label,
+        name=episode.name,
+        scripted=record.scripted,
+        findings=episode.findings,
+        excluded=excluded,
+        broken=bool(episode.broken),
+    )
+
+
+def _note_copies(episode: ListedEpisode, row: CatalogRow, same_trace: list[tuple[ListedEpisode, CatalogRow]]) -> None:
+    if original := next((at for other, at in same_trace[:MAX_COPIES] if episode.distance(other) < REENCODED), None):
+        row.findings = [*row.findings, f"a duplicate, with its video encoded again: of {original.place}"]
+    same_trace.append((episode, row))
 
 
 def write_catalog(path: Path, catalog: Catalog) -> None:
@@ -92,13 +145,16 @@ def split_of(episode_id: str, held_out: float) -> Split:
     return "held_out" if int(hash_value(["split", episode_id])[:8], 16) < held_out * 16**8 else "train"
 
 
-def require_enough(episodes: Sequence[EpisodeUse]) -> None:
-    remedy = "Add demonstrations with `foresightil add SOURCE`, or make scripted ones with `foresightil record`."
+def require_any(episodes: Sequence[EpisodeUse]) -> None:
     if not episodes:
-        raise TrainingError(f"This workspace has no episodes. {remedy}")
-    count = sum(episode.role == "expert" and episode.split == "train" for episode in episodes)
-    if count < MIN_TRAINING_EPISODES:
+        raise TrainingError(f"This workspace has no episodes in use. {ADD_MORE}")
+
+
+def require_enough(episodes: Sequence[EpisodeUse]) -> None:
+    require_any(episodes)
+    splits = [episode.split for episode in episodes if episode.role == "expert"]
+    if len(splits) < MIN_EPISODES or splits.count("train") < MIN_TRAINING_EPISODES:
         raise TrainingError(
-            f"Too few episodes: training needs {MIN_TRAINING_EPISODES} expert episodes that are not held out, "
-            f"and has {count}. Ten in all are enough. {remedy}"
+            f"Too few episodes: training needs {MIN_EPISODES} expert episodes, {MIN_TRAINING_EPISODES} of them not "
+            f"held out, and has {len(splits)} and {splits.count('train')}. {ADD_MORE}"
         )

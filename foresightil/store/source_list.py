@@ -1,61 +1,49 @@
-"""A workspace's sources: a record of each in git, its location on this machine, and a listing of its episodes."""
+"""A workspace's sources. Git has their records and episode lists; where they lie is known only to this machine."""
 
-import os
-import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from foresightil.errors import SourceError
-from foresightil.files import hash_value, read_json, require_format, write_json
+from foresightil.files import read_json, require_format, signature, write_json, write_text
 from foresightil.params_file import read_yaml, write_yaml
-from foresightil.progress import console, track
 from foresightil.settings import KeyMapping, Section, validate
-from foresightil.sources.episode import ID_LENGTH, BrokenEpisodeError
+from foresightil.sources.listed import ListedEpisode
 from foresightil.spec import RobotSpec, Role
+from foresightil.store.listing import Reading, Seen, keep_converted, read_shared, survey, write_shared
 from foresightil.workspace import Workspace
 
 if TYPE_CHECKING:
-    from foresightil.sources.reader import Reader
+    from foresightil.sources.source import Source
 
 FORMAT = 1
-DEFAULT_TASK = "default"
-READ_THREADS = 2
+
+
+class HubDataset(Section):
+    repo: str
+    commit: str = Field(pattern=r"^[0-9a-f]{40}$")
 
 
 class SourceRecord(Section):
     format: int = FORMAT
+    kind: str
     role: Role = "expert"
-    task: str = Field(DEFAULT_TASK, min_length=1, max_length=1000)
+    task: str | None = Field(None, min_length=1, max_length=1000)
     scripted: bool = False
+    same_robot: bool = False
+    """The user vouches for it, whatever its joint names and ranges."""
+    hub: HubDataset | None = None
     mapping: KeyMapping
-
-
-class ListedEpisode(BaseModel):
-    id: str
-    frames: int
-    broken: str | None = None
-
-
-class Listing(BaseModel):
-    """A source's episodes in its own order. It stands for as long as the files' sizes and times do."""
-
-    signature: str
-    spec: RobotSpec
-    episodes: list[ListedEpisode]
-
-    @property
-    def usable_ids(self) -> set[str]:
-        return {episode.id for episode in self.episodes if not episode.broken}
 
 
 class SourceList:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        self.offline: dict[str, str] = {}
+        """The sources that `listing` could not read, each with the cause."""
         self._locations_file = workspace.local / "locations.json"
+        self._robot_file = workspace.sources / "robot.json"
 
     def records(self) -> dict[str, SourceRecord]:
         records = {}
@@ -64,112 +52,100 @@ class SourceList:
             require_format(records[path.stem].format, FORMAT, path.name)
         return records
 
-    def location(self, label: str) -> Path:
-        return self.workspace.root / self._locations().get(label, f"data/raw/{label}.zarr")
+    def robot(self) -> RobotSpec:
+        """What every source is converted to."""
+        try:
+            robot = RobotSpec.model_validate_json(self._robot_file.read_bytes())
+        except (ValueError, FileNotFoundError):
+            raise SourceError("data/sources/robot.json is missing or half merged. Restore it from git.") from None
+        return robot.model_copy(update={"fps": self.workspace.settings.dataset.fps or robot.fps})
 
-    def open(self, label: str) -> "Reader":
-        # Imported late: with nothing new to read, a run never loads a format's library.
-        from foresightil.sources.formats import open_source
+    def reading(self, record: SourceRecord) -> Reading:
+        return Reading(record.mapping, self.robot(), not record.same_robot)
 
-        if not (path := self.location(label)).exists():
-            raise SourceError(
-                f"The source {label} is not at {path}. Tell where it is with `foresightil add PATH`, "
-                f"or drop it by deleting data/sources/{label}.yaml."
-            )
-        return open_source(path)
+    def location(self, label: str) -> Path | None:
+        known = self._locations().get(label)
+        return self.workspace.root / known if known else None
 
-    def listing(self, label: str, record: SourceRecord) -> Listing:
-        """The source's episodes, read again only if its files changed. An absent source keeps its last listing."""
-        path, known = self.location(label), self._last_listing(label)
-        if known and not path.exists():
-            console.print(f"The source {label} is not at {path}; keeping the episodes that it last held.")
-            return known
-        if known and known.signature == _signature(path, record.mapping):
-            return known
-        listing = list_episodes(self.open(label), path, record.mapping)
-        write_json(self._listing_file(label), listing.model_dump())
-        return listing
+    def open(self, label: str, record: SourceRecord) -> "Source":
+        from foresightil.sources.source import Source
 
-    def add(self, path: Path, listing: Listing, **fields: Any) -> tuple[str, bool]:
-        """Keep a source, and return its label and whether it is new. A known one changes only in `fields`."""
-        records = self.records()
-        known = self._same_source(path, listing, records)
-        for other in records.keys() - {known}:
-            if theirs := self._last_listing(other):
-                require_same_robot(path.name, listing.spec, other, theirs.spec)
-        label = known or next(name for name in _labels(path) if name not in records)
-        record = validate(SourceRecord, (records[label].model_dump() if known else {}) | fields, "these options")
+        path = self.location(label)
+        if record.hub and not (path and path.exists()):
+            from foresightil.sources.hub import fetch
+
+            path = fetch(record.hub.repo, record.hub.commit)[0]
+            self._locate(label, path)
+        if not path:
+            raise SourceError("It is not on this machine.")
+        return Source(path, record.kind)
+
+    def listing(self, label: str, record: SourceRecord) -> list[ListedEpisode]:
+        """What the source holds here, and what it holds for those who share the workspace.
+
+        An episode leaves the list only when this machine saw it in the source, and then saw the source without it.
+        """
+        path, reading, last = self.location(label), self.reading(record), self.seen(label)
+        now = last
+        if not (path and path.exists()):
+            self.offline[label] = f"It is not at {path}." if path else "It is not on this machine."
+        elif (last.signature, last.reading) != (files := signature(path), reading.key):
+            try:
+                now = survey(self.open(label, record), reading, files, last, self.workspace.settings.threads)
+                now = keep_converted(last, now, self._is_stored)
+            except SourceError as error:  # an unmounted drive leaves an empty folder
+                self.offline[label] = str(error)
+        return self._share(label, last, now)
+
+    def seen(self, label: str) -> Seen:
+        file = self._seen_file(label)
+        return Seen.model_validate_json(file.read_bytes()) if file.exists() else Seen()
+
+    def shared(self, label: str) -> list[ListedEpisode]:
+        return read_shared(self._shared_file(label))
+
+    def keep(self, label: str, record: SourceRecord, robot: RobotSpec, path: Path, seen: Seen) -> None:
+        """The record comes last, since it is what makes a source count."""
+        record_file = self.workspace.sources / f"{label}.yaml"
+        if not record_file.exists():
+            self._shared_file(label).unlink(missing_ok=True)  # of a source that was dropped
+        # At another place it may be only a part of the source, and what it lacks was not removed by anyone.
+        same_place = record_file.exists() and (record.hub or self.location(label) == path)
+        write_json(self._robot_file, robot.model_dump())
+        self._share(label, self.seen(label) if same_place else Seen(), seen)
+        self._locate(label, path)
+        write_yaml(record_file, record.model_dump())
+
+    def forget(self, label: str) -> None:
+        """Have the next listing read every episode again."""
+        write_text(self._seen_file(label), Seen(episodes=self.seen(label).episodes).model_dump_json())
+
+    def _share(self, label: str, last: Seen, now: Seen) -> list[ListedEpisode]:
+        shared = self.shared(label)
+        here, names = {each.id for each in (*last.episodes, *now.episodes)}, {each.name for each in now.episodes}
+        # Another's copy of an episode may be broken where ours is whole.
+        others = [each for each in shared if each.id not in here and not (each.broken and each.name in names)]
+        episodes = [*now.episodes, *{(each.id, each.name): each for each in others}.values()]
+        # Copies that only number their episodes differently must not keep rewriting each other's list.
+        if {each.id: each.frames for each in episodes} != {each.id: each.frames for each in shared} or now is not last:
+            write_shared(self._shared_file(label), episodes)
+        if now is not last:
+            write_text(self._seen_file(label), now.model_dump_json(exclude_defaults=True))
+        return episodes
+
+    def _is_stored(self, episode: ListedEpisode) -> bool:
+        return any((key / f"{episode.id}{episode.timing}").is_dir() for key in self.workspace.store.glob("episodes/*"))
+
+    def _locate(self, label: str, path: Path) -> None:
         inside = path.is_relative_to(self.workspace.root)
         location = path.relative_to(self.workspace.root) if inside else path
         write_json(self._locations_file, self._locations() | {label: str(location)})
-        write_json(self._listing_file(label), listing.model_dump())
-        write_yaml(self.workspace.sources / f"{label}.yaml", record.model_dump())
-        return label, known is None
-
-    def label_at(self, path: Path) -> str | None:
-        return next((label for label in self.records() if self.location(label).resolve() == path), None)
-
-    def _same_source(self, path: Path, listing: Listing, records: dict[str, SourceRecord]) -> str | None:
-        """The label of the source that this one is, or is a moved, copied or grown version of."""
-        if label := self.label_at(path):
-            return label
-        for label in records:
-            last, gone = self._last_listing(label), not self.location(label).exists()
-            if last is None and gone and label == next(_labels(path)):
-                return label  # a fresh clone has the record and nothing else
-            if last and (last.usable_ids == listing.usable_ids or (gone and last.usable_ids < listing.usable_ids)):
-                return label
-        return None
 
     def _locations(self) -> dict[str, str]:
         return read_json(self._locations_file) if self._locations_file.exists() else {}
 
-    def _listing_file(self, label: str) -> Path:
+    def _seen_file(self, label: str) -> Path:
         return self.workspace.local / "listings" / f"{label}.json"
 
-    def _last_listing(self, label: str) -> Listing | None:
-        file = self._listing_file(label)
-        return Listing.model_validate_json(file.read_bytes()) if file.exists() else None
-
-
-def list_episodes(reader: "Reader", path: Path, mapping: KeyMapping) -> Listing:
-    """Read every episode once, to name it by its content and to find the broken ones."""
-
-    def listed(position: int) -> ListedEpisode:
-        try:
-            episode = reader.episode(position, mapping)
-            return ListedEpisode(id=episode.content_id(), frames=len(episode.action))
-        except BrokenEpisodeError as error:
-            reason = f"episode {position} of its source: {error}"
-            return ListedEpisode(id=hash_value([path.name, reason])[:ID_LENGTH], frames=0, broken=reason)
-
-    signature, spec = _signature(path, mapping), reader.spec(mapping)
-    with ThreadPoolExecutor(READ_THREADS) as pool:
-        count = reader.episode_count
-        episodes = list(track(pool.map(listed, range(count)), f"reading {path.name}", count))
-    listing = Listing(signature=signature, spec=spec, episodes=episodes)
-    if not listing.usable_ids:
-        raise SourceError(f"{path.name} has no usable episodes: {episodes[0].broken}.")
-    return listing
-
-
-def require_same_robot(name: str, spec: RobotSpec, other_name: str, other_spec: RobotSpec) -> None:
-    if spec != other_spec:
-        raise SourceError(
-            f"{name} does not fit this workspace, which is for one robot.\n"
-            f"  {name}: {spec}\n  {other_name}: {other_spec}\n"
-            "Choose other arrays with --camera, --state and --action, or make another workspace."
-        )
-
-
-def _signature(path: Path, mapping: KeyMapping) -> str:
-    files = [str(path)] if path.is_file() else [f"{at}/{name}" for at, _, names in os.walk(path) for name in names]
-    stats = zip(sorted(files), map(os.stat, sorted(files)), strict=True)
-    return hash_value([mapping.model_dump(), [(file, stat.st_size, stat.st_mtime_ns) for file, stat in stats]])
-
-
-def _labels(path: Path) -> Iterator[str]:
-    stem = re.sub(r"(\.zarr|\.zip)+$", "", path.name.lower())
-    label = re.sub(r"[^\w-]+", "-", stem).strip("-")[:60] or "source"
-    yield label
-    yield from (f"{label}-{number}" for number in range(2, 1_000_000))
+    def _shared_file(self, label: str) -> Path:
+        return self.workspace.sources / f"{label}.jsonl"

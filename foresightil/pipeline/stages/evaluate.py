@@ -4,7 +4,6 @@ from foresightil.evaluation.comparison import run_modes, summarise
 from foresightil.evaluation.video import write_comparison_video
 from foresightil.files import replacing_folder, write_json
 from foresightil.pipeline.stage import METRICS, Stage
-from foresightil.sim import simulator_class
 
 
 def run(stage: Stage) -> None:
@@ -14,6 +13,6 @@ def run(stage: Stage) -> None:
             controller = Controller.from_pretrained(stage.input("bundle"), device=settings.device)
             with closed_loop(settings.simulator, settings.threads) as loop:
                 runs = run_modes(loop, controller.decider, settings.evaluation)
-            write_comparison_video(draft / "rollout.mp4", simulator_class(settings.simulator), runs)
+            write_comparison_video(draft / "rollout.mp4", settings.simulator, runs)
             summary = summarise(runs)
         write_json(draft / METRICS, summary)

@@ -1,0 +1,34 @@
+"""Record scripted demonstrations into a workspace."""
+
+from itertools import count
+
+from foresightil.errors import SettingsError
+from foresightil.params_file import recipe_settings
+from foresightil.pipeline.intake import Added, add_source
+from foresightil.seeds import derive_seed
+from foresightil.settings import Settings
+from foresightil.sim import simulator_spec
+from foresightil.sim.recording import record_episodes, write_diffusion_zarr
+from foresightil.spec import Role
+from foresightil.store.source_list import SourceList
+from foresightil.workspace import Workspace
+
+
+def record_source(workspace: Workspace, episodes: int, role: Role) -> Added:
+    if not (name := simulator_name(workspace.settings)):
+        raise SettingsError(
+            "Recording needs a simulator, and this workspace has none. Use `foresightil add` for your own recordings, "
+            "or start from `foresightil init DIR --recipe pusht`."
+        )
+    raw, labels = workspace.data / "raw", SourceList(workspace).records()
+    taken = {*(path.stem for path in raw.glob("*.zarr")), *labels, *(label.rpartition("-")[0] for label in labels)}
+    stem = next(stem for number in count(1) if (stem := f"scripted-{number}") not in taken)
+    seed, path = derive_seed("record", workspace.settings.seed, stem), raw / f"{stem}.zarr"
+    recorded = record_episodes(name, episodes, seed, sloppy=role == "play", workers=workspace.settings.threads)
+    write_diffusion_zarr(path, recorded, {"fps": simulator_spec(name).fps, "simulator": name, "scripted": True})
+    return add_source(workspace, path, {"state": ["state"], "action": ["action"]}, role=role, scripted=True)
+
+
+def simulator_name(settings: Settings) -> str | None:
+    """The workspace's simulator or, while it trains without one, its recipe's."""
+    return settings.simulator or recipe_settings(settings.recipe).simulator

@@ -1,0 +1,45 @@
+"""What is remembered of an episode once it has been read."""
+
+import base64
+
+import numpy as np
+from pydantic import BaseModel
+
+ID_LENGTH = 16
+REENCODED = 4.0
+"""The most grey levels by which encoding a video again moves its sketch, on average."""
+
+type Span = tuple[int, int]
+
+
+class Likeness(BaseModel):
+    """What stays of an episode when a tool renumbers it and encodes its video again."""
+
+    trace: str = ""
+    """A hash of its recorded state and actions."""
+    sketch: str = ""
+    """A few very small grey frames, in base 64."""
+
+    def distance(self, other: "Likeness") -> float:
+        if not self.trace or self.trace != other.trace or len(self.sketch) != len(other.sketch):
+            return np.inf
+        ours, theirs = (np.frombuffer(base64.b64decode(each.sketch), np.uint8).astype(int) for each in (self, other))
+        return float(abs(ours - theirs).mean()) if len(ours) else 0.0
+
+
+class ListedEpisode(Likeness):
+    id: str
+    name: str
+    """Where it is in its source."""
+    frames: int = 0
+    timing: str = ""
+    task: str | None = None
+    failed: bool = False
+    moving: Span | None = None
+    """The frames between the idle ones at its start and end. None if the robot never moves."""
+    operator: list[Span] | None = None
+    """In a correction rollout, the frames in which a person was in control."""
+    ranges: list[list[float]] = []
+    """The lowest, then the highest, of each state and action value."""
+    findings: list[str] = []
+    broken: str | None = None

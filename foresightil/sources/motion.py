@@ -1,0 +1,34 @@
+"""When the robot moves, judged without knowing its units."""
+
+import numpy as np
+
+RESTING = 0.01
+"""Within this share of its travel, a value is still where it was."""
+NOISE_STEPS = 5
+SMALL_SHARE, SMALL = 0.05, 0.01
+
+
+def travel(values: np.ndarray) -> np.ndarray:
+    """Each column's range, or 0 where it only trembles: small, crossed again and again, and in a few steps."""
+    ranges, steps = np.ptp(values, axis=0), abs(np.diff(values, axis=0))
+    trembles = (steps.sum(0) > 3 * ranges) & (ranges <= NOISE_STEPS * _large(steps))
+    small = ranges < max(SMALL, SMALL_SHARE * abs(values).max(initial=0))
+    return np.where(trembles & small, 0, ranges)
+
+
+def moving_span(*arrays: np.ndarray) -> tuple[int, int] | None:
+    """From the last frame at rest to the first at rest again, as a slice. None if nothing ever moves."""
+    values, ranges = np.hstack(arrays), np.concatenate([travel(each) for each in arrays])
+    if not ranges.any():
+        return None
+    values, ranges = values[:, ranges > 0], ranges[ranges > 0]
+    # Smooth motion hardly bends from step to step, so the usual bend measures the sensor's noise.
+    noise = np.median(abs(np.diff(values, 2, axis=0)), axis=0) if len(values) > 2 else 0
+    margin = np.clip(3 * noise, RESTING * ranges, 0.2 * ranges)
+    left, arrived = ((abs(values - values[at]) > margin).any(1) for at in (0, -1))
+    start, stop = int(left.argmax()) - 1, len(values) + 1 - int(arrived[::-1].argmax())
+    return start, max(stop, start + 2)
+
+
+def _large(steps: np.ndarray) -> np.ndarray:
+    return np.sort(steps, axis=0)[int(0.9 * (len(steps) - 1))]

@@ -1,0 +1,115 @@
+"""A file or folder as the user gave it: the recordings in it, whichever reader they need."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from foresightil.errors import BrokenEpisodeError, ForesightError, SourceError
+from foresightil.files import hash_value, signature
+from foresightil.sources.formats import KNOWN, reader_for
+from foresightil.sources.reader import Reader, natural
+from foresightil.sources.streams import Recording
+
+MAX_DEPTH = 8
+MAX_EPISODES = 1_000_000
+ARCHIVES = (".tar", ".gz", ".tgz", ".zip", ".7z", ".xz", ".zst", ".bz2", ".rar")
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Each library has its own errors for a bad file, and any of them costs only that episode."""
+    try:
+        yield
+    except (BrokenEpisodeError, MemoryError):
+        raise
+    except ForesightError as error:
+        raise BrokenEpisodeError(str(error).rstrip(".")) from None
+    except Exception as error:
+        # An OSError's own text holds the full path, and reasons are shared through git.
+        cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        raise BrokenEpisodeError(f"it is cut off or damaged ({cause[:200]})") from None
+
+
+@dataclass(frozen=True)
+class Found:
+    """One episode of a source, not yet read."""
+
+    name: str
+    reader: Reader | None
+    key: str = ""
+    fault: str = ""
+
+    def stamp(self) -> str:
+        """Changes when the episode may have."""
+        with reading():
+            reader = self._reader()
+            return hash_value([signature(reader.path, reader.files(self.key)), reader.details(self.key)])
+
+    def read(self) -> Recording:
+        with reading():
+            return self._reader().read(self.key)
+
+    def _reader(self) -> Reader:
+        if not self.reader:
+            raise BrokenEpisodeError(self.fault)
+        return self.reader
+
+
+class Source:
+    def __init__(self, path: Path, title: str | None = None) -> None:
+        """With `title`, recordings in other formats are passed over."""
+        if not path.exists():
+            raise SourceError(f"{path} does not exist.")
+        self.path, self._boundary, self._wanted = path, _boundary(path), title
+        self._examples: dict[str, Path] = {}
+        self.episodes: list[Found] = []
+        self._search(path, 0)
+        if len(self._examples) > 1:
+            kinds = "".join(f"\n  {kind}, such as {example}" for kind, example in self._examples.items())
+            raise SourceError(f"{path} holds recordings in several formats. Add each kind by itself:{kinds}")
+        if not self.episodes:
+            raise SourceError(self._why_empty())
+        self.title = next(iter(self._examples), title or "")
+
+    def _search(self, path: Path, depth: int) -> None:
+        name = path.relative_to(self.path).as_posix() if depth else ""
+        try:
+            with reading():
+                if not path.resolve().is_relative_to(self._boundary):
+                    raise BrokenEpisodeError(f"it is a link that leads out of the source; add {path.name} by itself")
+                if kind := reader_for(path) if path.is_file() or path.is_dir() else None:
+                    self._take(kind, path, name)
+                # A linked folder inside the source is searched where it really is.
+                descends = not kind and path.is_dir() and not path.is_symlink() and depth < MAX_DEPTH
+                children = sorted(path.iterdir(), key=lambda child: natural(child.name)) if descends else []
+        except BrokenEpisodeError as error:
+            self.episodes.append(Found(name or path.name, None, fault=str(error)))
+            return
+        if len(self.episodes) > MAX_EPISODES:
+            raise SourceError(f"{self.path} holds more than the limit of {MAX_EPISODES:,} episodes.")
+        for child in children:
+            if not child.name.startswith((".", "__MACOSX")):
+                self._search(child, depth + 1)
+
+    def _take(self, kind: type[Reader], path: Path, name: str) -> None:
+        if self._wanted in (None, kind.title):
+            self._examples.setdefault(kind.title, path)
+            reader = kind(path, self._boundary)
+            for key in reader.episodes():
+                self.episodes.append(Found("/".join(filter(None, [name, key])) or path.name, reader, key))
+
+    def _why_empty(self) -> str:
+        if self._examples:
+            return f"{self.path.name} has no episodes."
+        if self.path.suffix.lower() in ARCHIVES:
+            return f"{self.path.name} is an archive. Unpack it, and add the folder."
+        return f"{self.path} is not in a format that can be read, and holds none within {MAX_DEPTH} folders: {KNOWN}."
+
+
+def _boundary(path: Path) -> Path:
+    """The source itself; but in the Hub's cache, a snapshot's files are links to the `blobs` beside it."""
+    for folder in (path, *path.parents):
+        if folder.parent.name == "snapshots" and (folder.parents[1] / "blobs").is_dir():
+            return folder.parents[1].resolve()
+    return path.resolve()
