@@ -1,24 +1,24 @@
 """Diffusion Policy's replay buffer: `data/<key>` arrays, cut into episodes by `meta/episode_ends`."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
-import zarr
-from zarr.errors import ChunkNotFoundError
-from zarr.storage import LocalStore, ZipStore
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.pictures import as_bytes, require_size
+from foresightil.sources.diffusion_videos import camera_name, paired
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording, Vector
+from foresightil.sources.zarr_cameras import Pictures, holds_pictures, is_depth
+from foresightil.sources.zarr_files import Files, Folder, Zip
+from foresightil.sources.zarr_metadata import array_document, arrays_under, attributes, holds_numbers
+from foresightil.sources.zarr_rows import Rows
 
-ENDS = "meta/episode_ends"
-BATCH_BYTES = 64 << 20
+ENDS, BUFFER, CLOCK = "meta/episode_ends", "replay_buffer.zarr", "timestamp"
+BOOKKEEPING = (CLOCK, "stage", "step_idx")
+MAX_EPISODES = MAX_ROWS = 1_000_000
 
 
 class DiffusionZarr(Reader):
@@ -26,74 +26,126 @@ class DiffusionZarr(Reader):
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        if path.is_dir():
-            return True
-        with ZipFile(path) as archive:
-            return any(ENDS in name for name in archive.namelist())
-
-    @cached_property
-    def _root(self) -> Any:
-        return _open_zip(self.path) if self.path.is_file() else zarr.open_group(LocalStore(self.path), mode="r")
-
-    @cached_property
-    def _bounds(self) -> np.ndarray:
-        bounds = np.concatenate([[0], np.asarray(self._root[ENDS][:], np.int64).ravel()])
-        if (np.diff(bounds) < 0).any():
-            raise BrokenEpisodeError("meta/episode_ends must not decrease")
-        return bounds
-
-    @cached_property
-    def _arrays(self) -> dict[str, Any]:
-        arrays = sorted(self._root["data"].arrays(), key=lambda named: named[0])
-        # zarr leaves out chunks that are all zero. That is believable for a lone gripper value, and for nothing wider.
-        return {
-            key: array.with_config({"read_missing_chunks": math.prod(array.shape[1:]) == 1})
-            for key, array in arrays
-            if array.ndim and array.dtype.kind in "fiub"
-        }
+        if path.is_file():
+            with ZipFile(path) as archive:
+                return any(f"/{ENDS}/" in f"/{name}" for name in archive.namelist())
+        # A folder of several stores is searched like any other.
+        return (path / ENDS).exists() or (path / "videos").is_dir() or len(list(path.glob("*.zarr"))) == 1
 
     def episodes(self) -> list[str]:
+        if not self._pictures:
+            if isinstance(self._files, Zip) and self._files.holds_videos:
+                raise BrokenEpisodeError("its videos cannot be read inside a zip; unpack it, and add the folder")
+            if self.path.name == BUFFER and (self.path.parent / "videos").is_dir():
+                raise BrokenEpisodeError(f"its videos lie beside it; add the folder {self.path.parent.name} instead")
         return [str(number) for number in range(len(self._bounds) - 1)]
 
     def files(self, episode: str) -> list[Path]:
-        return list(self.path.rglob("*")) or [self.path]
+        return [*self._files.paths(self._keys(episode)), *self._videos(episode)]
+
+    def details(self, episode: str) -> object:
+        start, stop = self._span(episode)
+        arrays = {name: [rows.layout, min(rows.count, stop)] for name, rows in self._arrays.items()}
+        checksums = self._files.checksums(self._keys(episode)) if isinstance(self._files, Zip) else None
+        return [start, stop, arrays, checksums, self._rate, self._video_names]
 
     def read(self, episode: str) -> Recording:
-        start, end = self._bounds[int(episode) :][:2]
-        vectors, cameras = {}, {}
-        for key, array in self._arrays.items():
-            if array.ndim < 4:
-                vectors[key] = Vector(width=math.prod(array.shape[1:]), read=partial(self._vector, key, start, end))
-            elif array.ndim == 4 and array.shape[3] == 3:
-                size = require_size(*array.shape[1:3])
-                cameras[key] = Camera(size=size, count=end - start, read=partial(self._pictures, key, start, end))
-        return Recording(vectors=vectors, cameras=cameras, fps=self._root.attrs.get("fps"))
+        (start, stop), (fps, findings) = self._span(episode), self._rate
+        times, findings = self._times(start, stop), list(findings)
+        cameras: dict[str, Camera] = {}
+        absent = {}
+        for pictures in self._pictures:
+            try:
+                cameras |= pictures.cameras(start, stop)
+            except BrokenEpisodeError as error:
+                absent[pictures.rows.name] = str(error)
+        for path in self._videos(episode):
+            if (name := camera_name(path.name)) not in cameras:
+                try:
+                    cameras[name], noted = paired(self.inside(path), times)
+                    findings += noted
+                except BrokenEpisodeError as error:
+                    absent[name] = str(error)
+        vectors = {
+            name: Vector(width=rows.width, read=partial(rows.read, start, stop))
+            for name, rows in self._arrays.items()
+            if rows.width and name not in BOOKKEEPING and not holds_pictures(rows)
+        }
+        return Recording(vectors=vectors, cameras=cameras, absent=absent, times=times, fps=fps, findings=findings)
 
-    def _vector(self, key: str, start: int, end: int) -> np.ndarray:
-        return self._rows(key, start, end).reshape(end - start, math.prod(self._arrays[key].shape[1:]))
+    @cached_property
+    def _store(self) -> Path:
+        return self.inside(self.path if self.path.is_file() or (self.path / ENDS).exists() else self.path / BUFFER)
 
-    def _pictures(self, key: str, start: int, end: int) -> Iterator[np.ndarray]:
-        array = self._arrays[key]
-        step = max(1, BATCH_BYTES // (math.prod(array.shape[1:]) * array.dtype.itemsize))
-        for first in range(start, end, step):
-            yield from as_bytes(self._rows(key, first, min(first + step, end)), key)
+    @cached_property
+    def _files(self) -> Files:
+        return Zip(self._store, ENDS) if self._store.is_file() else Folder(self._store, self.inside)
 
-    def _rows(self, key: str, start: int, end: int) -> np.ndarray:
-        if end > (rows := self._arrays[key].shape[0]):
-            raise BrokenEpisodeError(f"it is cut off: {key} has {rows} rows, and the episode ends at row {end}")
-        try:
-            return self._arrays[key][start:end]
-        except ChunkNotFoundError:
-            raise BrokenEpisodeError(f"a chunk of {key} is missing") from None
-        except Exception as error:
-            raise BrokenEpisodeError(f"a chunk of {key} is damaged ({type(error).__name__})") from None
+    @cached_property
+    def _arrays(self) -> dict[str, Rows]:
+        arrays = [Rows(self._files, key, document) for key, document in arrays_under(self._files, "data")]
+        return {rows.name: rows for rows in arrays if not (holds_pictures(rows) and is_depth(rows))}
 
+    @cached_property
+    def _pictures(self) -> list[Pictures]:
+        return [Pictures(rows) for rows in self._arrays.values() if holds_pictures(rows)]
 
-def _open_zip(path: Path) -> zarr.Group:
-    """Diffusion Policy zips a store's contents; a file manager zips the folder around them."""
-    with ZipFile(path) as archive:
-        found = [name.partition(ENDS)[0] for name in archive.namelist() if ENDS in name]
-    roots = {root for root in found if not root.startswith("__MACOSX")}
-    if len(roots) != 1:
-        raise BrokenEpisodeError(f"it holds {len(roots)} stores with {ENDS}, not one")
-    return zarr.open_group(ZipStore(path, mode="r"), path=roots.pop(), mode="r")
+    @cached_property
+    def _bounds(self) -> list[int]:
+        if not (document := array_document(self._files, ENDS)):
+            raise BrokenEpisodeError(f"{ENDS} is missing, or the file that describes it")
+        if not (document["shape"] and holds_numbers(document) and math.prod(document["shape"]) <= MAX_EPISODES):
+            raise BrokenEpisodeError(f"{ENDS} is not a list of up to {MAX_EPISODES:,} numbers")
+        count = document["shape"][0]
+        bounds = [0, *(Rows(self._files, ENDS, document).read(0, count).ravel().tolist() if count else [])]
+        # The recorder makes room for an episode's end before it writes it.
+        written = bounds if bounds[-1] else bounds[:-1]
+        if not all(end % 1 == 0 for end in bounds) or written != sorted(written):
+            raise BrokenEpisodeError(f"{ENDS} must be whole numbers, and must not decrease")
+        return [int(end) for end in bounds]
+
+    @cached_property
+    def _rate(self) -> tuple[float | None, list[str]]:
+        fps = attributes(self._files).get("fps")
+        if fps is None or (type(fps) in (int, float) and 0 < fps < math.inf):
+            return fps, []
+        return None, [f"the store's fps is ignored: {fps!r:.40} is not a positive number"]
+
+    @cached_property
+    def _video_names(self) -> list[str]:
+        """Of all episodes, so that one which lacks a video is known to."""
+        folders = [self.path / "videos" / episode for episode in self.episodes()] if self._store != self.path else []
+        found = {
+            path.name
+            for folder in folders
+            if folder.resolve().is_relative_to(self.boundary)
+            for path in folder.glob("[!.]*.mp4")
+        }
+        # The recorder always films, and counts its cameras from 0.
+        was_filmed = {CLOCK, "stage"} <= self._arrays.keys() or (bool(folders) and folders[0].parent.exists())
+        return sorted(found) or ["0.mp4"] * (was_filmed and self._store.name == BUFFER and not self._pictures)
+
+    def _videos(self, episode: str) -> list[Path]:
+        return [self._store.parent / "videos" / episode / name for name in self._video_names]
+
+    def _span(self, episode: str) -> tuple[int, int]:
+        start, stop = self._bounds[int(episode)], self._bounds[int(episode) + 1]
+        if stop < start:
+            raise BrokenEpisodeError(f"it is cut off: its end was never written to {ENDS}")
+        if not 0 < stop - start <= MAX_ROWS:
+            raise BrokenEpisodeError(
+                f"it has {stop - start:,} rows" + f", and the limit is {MAX_ROWS:,}" * (stop > start)
+            )
+        return start, stop
+
+    def _keys(self, episode: str) -> list[str]:
+        span = self._span(episode)
+        return [key for rows in self._arrays.values() for key in rows.keys(*span)]
+
+    def _times(self, start: int, stop: int) -> np.ndarray | None:
+        if CLOCK not in self._arrays or self._arrays[CLOCK].width != 1:
+            return None
+        times = self._arrays[CLOCK].read(start, stop)[:, 0].astype(np.float64)
+        # Other writers keep a count, milliseconds or zeros under this name, and the unit is not recorded.
+        step = np.median(np.diff(times)) if len(times) > 1 else np.nan
+        return None if step >= 1 or step == 0 else times

@@ -25,16 +25,23 @@ def require_size(height: int, width: int) -> tuple[int, int]:
     return int(height), int(width)
 
 
-def as_bytes(pixels: np.ndarray, key: str) -> np.ndarray:
-    """Frames as uint8. Push-T's are floats from 0 to 255; floats that stay near 1 are on a scale of 0 to 1."""
+def as_bytes(pixels: np.ndarray, key: str, white: int | None = None) -> np.ndarray:
+    """Frames as uint8. Floats run from 0 to `white`, which is 1 or 255; without it, these frames alone decide."""
     if pixels.dtype == np.uint8:
         return pixels
     low, high = pixels.min(), pixels.max()
     if not (low >= 0 and high <= 255):
         raise BrokenEpisodeError(f"{key} holds values from {low} to {high}, which are not pixels")
-    if pixels.dtype.kind == "f" and high < 2:  # resizing can overshoot 1
-        pixels = pixels.clip(max=1) * 255
-    return np.rint(pixels).astype(np.uint8)
+    if pixels.dtype.kind != "f":
+        return pixels.astype(np.uint8)
+    if (white or white_level(high)) == 1:
+        pixels = (pixels.clip(max=1) if high > 1 else pixels) * 255
+    return np.rint(pixels, out=np.empty(pixels.shape, np.uint8), casting="unsafe")
+
+
+def white_level(brightest: float) -> int:
+    """Push-T's floats run to 255. Those that stay near 1 run to 1, which resizing can overshoot."""
+    return 1 if brightest < 2 else 255
 
 
 def decode_still(data: bytes) -> np.ndarray:
