@@ -16,6 +16,7 @@ HARMLESS = {
     *("bytes", "sharding_indexed", "transpose"),
 }
 _NUMBERS = re.compile(r"[<>|=]?[biuf][1248]|bool|(u?int|float)(8|16|32|64)")
+_CHUNK = re.compile(r"(c|\d+)(\.\d+)*")
 _IMAGE_CODEC = re.compile(r"imagecodecs|jpeg|jxl|png|webp|avif")
 
 
@@ -31,16 +32,17 @@ def array_document(files: Files, key: str) -> dict[str, Any] | None:
 
 def arrays_under(files: Files, group: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """Those that have rows of numbers."""
-    for name in files.names(group):
+    names = files.names(group)
+    if group != "data" and not {".zgroup", "zarr.json"} & set(names) and any(map(_CHUNK.fullmatch, names)):
+        raise BrokenEpisodeError(f"{group} has chunks, and the file that describes them is missing")
+    for name in names:
         key = f"{group}/{name}"
         if name.startswith(".") or name == "zarr.json":
             continue
         if document := array_document(files, key):
             if document["shape"] and holds_numbers(document):
                 yield key, document
-        elif re.fullmatch(r"[\d.]+", name) and files.size(key) is not None:
-            raise BrokenEpisodeError(f"{group} has chunks, and the file that describes them is missing")
-        elif key.count("/") <= MAX_DEPTH + 1:
+        elif key.count("/") <= MAX_DEPTH:
             yield from arrays_under(files, key)
 
 

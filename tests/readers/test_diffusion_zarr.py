@@ -183,6 +183,14 @@ def test_a_lost_chunk_is_never_read_as_zeros(tmp_path):
         causes(store)
 
 
+@pytest.mark.parametrize(("version", "name"), [(2, ".zarray"), (3, "zarr.json")])
+def test_a_camera_that_lost_its_description_is_not_passed_over(tmp_path, version, name):
+    store = write_zarr(tmp_path / "a.zarr", recorded(1), version)
+    (store / "data/img" / name).unlink()
+    with pytest.raises(SourceError, match="data/img has chunks"):
+        causes(store)
+
+
 def test_a_gap_in_a_shard_is_never_read_as_zeros(tmp_path):
     root = zarr.open_group(store := write_zarr(tmp_path / "a.zarr", recorded(), 3))
     state = root.create_array("data/state", shape=(30, 2), dtype="f4", chunks=(5, 2), shards=(30, 2), overwrite=True)
