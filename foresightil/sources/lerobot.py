@@ -44,8 +44,10 @@ class LeRobot(Reader):
         (layout, videos), rows = self._survey(), self._rows(episode)
         names = []
         for key in self._camera_keys(rows):
-            clip = videos.clip(int(episode), key)
-            names += [clip.file] if clip else still_files(layout, int(episode), rows, key)
+            if clip := videos.clip(int(episode), key):
+                names.append(clip.file)
+            elif layout.has_stills:  # otherwise there is no need to open a table's pictures
+                names += still_files(layout, int(episode), rows, key)
         return [rows.table.path, *(self.path / name for name in names)]
 
     def details(self, episode: str) -> object:

@@ -44,17 +44,25 @@ class Layout:
         for name, camera in self._videos.items():
             if camera and (numbers := _shared_number(name) or _own_number(name)) is not None:
                 self._numbered.setdefault((camera, numbers), name)
-        for name in names:
-            if name.lower().endswith(STILLS) and (found := _STILL.fullmatch(name)):
+        stills = [name for name in names if name.lower().endswith(STILLS)]
+        self.has_stills = bool(stills)
+        for name in stills:
+            if found := _STILL.fullmatch(name):
                 self.stills[found[1], int(found[2])].append(name)
 
     @cached_property
     def cameras(self) -> list[str]:
-        """Those declared, then those that only have a folder."""
+        """Those declared, then those that only have a folder. One that most episodes lack is a leftover."""
         episodes = [int(name) for name in self.places if name.isdigit()]
         claimed = {self._videos.get(self.video(each, key) or "") for key in self.meta.cameras for each in episodes}
         found = {key for key, _ in self._numbered} - claimed | {key for key, _ in self.stills}
-        return [key for key in dict.fromkeys([*self.meta.cameras, *sorted(found)]) if not self.meta.is_depth(key)]
+
+        def is_usual(key: str) -> bool:
+            filmed = [each for each in episodes if self.video(each, key) or (key, each) in self.stills]
+            return 2 * len(filmed) > len(episodes)
+
+        keys = [*self.meta.cameras, *filter(is_usual, sorted(found - {*self.meta.cameras}))]
+        return [key for key in keys if not self.meta.is_depth(key)]
 
     def path(self, name: str) -> Path:
         return self._inside(self.root / name)
@@ -77,12 +85,14 @@ class Layout:
         return [name for (camera, _), name in self._numbered.items() if camera == key and is_shared(name)]
 
     def _walk(self, folder: Path, prefix: str, follow: bool) -> Iterator[str]:
-        """Links to folders are followed one deep, which ends any loop."""
+        """Links to folders are followed one deep, and never upwards."""
         _, folders, files = next(folder.walk(follow_symlinks=True), (folder, [], []))
         yield from (prefix + name for name in files if not name.startswith("."))
         for name in folders:
             is_link = (folder / name).is_symlink()
-            if not name.startswith(".") and prefix + name != "meta" and (follow or not is_link):
+            if is_link and (not follow or folder.resolve().is_relative_to((folder / name).resolve())):
+                continue
+            if not name.startswith(".") and prefix + name != "meta":
                 with suppress(BrokenEpisodeError):
                     yield from self._walk(self._inside(folder / name), f"{prefix}{name}/", follow and not is_link)
 

@@ -49,7 +49,7 @@ class Metadata:
         """Where `data_path` or `video_path` puts an episode. `str.format` would let a template reach attributes."""
         record, prefix = self.episodes.get(episode, {}), f"videos/{key}" if key else "data"
         chunk = episode // (number(self.info.get("chunks_size")) or 1000)
-        numbers = {"episode_index": episode, "episode_chunk": chunk}
+        numbers: Record = {"episode_index": episode, "episode_chunk": chunk}
         numbers |= {name: record.get(f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
 
         def filled(field: re.Match[str]) -> str:
@@ -136,7 +136,7 @@ def _major_version(info: Record) -> int | None:
         )
     if major and major > 3:
         raise BrokenEpisodeError(
-            f"it is in LeRobot's format {declared}, and only {READABLE} are read; update ForesightIL, or save it as v3.0"
+            f"it is in LeRobot's format {declared}, and only {READABLE} are read; update ForesightIL"
         )
     if info.get("storage_format") == "lance":
         raise BrokenEpisodeError("it is stored in Lance tables; save it as parquet and mp4, LeRobot's default")

@@ -27,7 +27,7 @@ def picture_columns(layout: Layout, rows: Rows) -> list[str]:
 
 
 def still_files(layout: Layout, episode: int, rows: Rows, key: str) -> list[str]:
-    """The files that hold a camera's pictures, in order. None, if the table does."""
+    """The files that hold a camera's pictures, in order; empty if the table holds them."""
     beside = layout.stills.get((key, episode), [])
     if key not in picture_columns(layout, rows) or not len(rows):
         return beside
