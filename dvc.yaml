@@ -34,7 +34,7 @@ stages:
     deps:
       - data/scan/code/encoder
       - data/features.json
-    params: [seed, threads, device, timing, encoder]
+    params: [seed, threads, device, features, timing, encoder]
     outs:
       - data/models/encoder: {persist: true}
 

@@ -5,13 +5,18 @@ goals: per_task # per_episode: each has its own goal
 device: auto # auto, cpu, cuda or mps
 threads: 2 # for training; results depend on it in their last digits
 store: data/store # converted episodes, features and past models
+resources: # no result depends on these
+  memory_gb: 2.0 # training data beyond this is read from disk as it is needed
+  checkpoint_seconds: 30.0 # the most training that a stopped run loses
 source: # what `add` assumes where no option says otherwise
   cameras: null # arrays to use as cameras; null: all, []: none
   state: ['state[0:2]'] # arrays or slices such as state[0:2], joined in order
   action: null
   fps: 10.0 # for sources that record no rate
+  colours: null # for JPEGs that record no colour order
 dataset:
-  crf: 10 # H.264 quality; lower is better and larger
+  fps: 10.0 # every source is resampled to it; null: the first's
+  crf: null # H.264 quality, lower is better; null: by frame size
   held_out: 0.07 # share of episodes that no model trains on
 features:
   backbone:

@@ -17,6 +17,10 @@ class BrokenEpisodeError(SourceError):
     """One episode cannot be used; the rest of its source can. The message is a clause: "its video is missing"."""
 
 
+class DamagedError(ForesightError):
+    """Something that the pipeline stored is no longer whole."""
+
+
 class TrainingError(ForesightError):
     """There is too little to train on, or training diverged."""
 

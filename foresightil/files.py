@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,9 +38,26 @@ def replacing_folder(target: Path) -> Iterator[Path]:
         yield draft
 
 
+@contextmanager
+def adding_folder(target: Path) -> Iterator[Path]:
+    """For a folder that is named by its content: if another process finishes the same one first, that one stays."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(PARTIAL + uuid.uuid4().hex)
+    draft.mkdir()
+    try:
+        yield draft
+        try:
+            draft.rename(target)
+        except OSError:
+            if not target.is_dir():
+                raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def copy_folder(source: Path, target: Path) -> None:
-    with replacing(target) as draft:
-        shutil.copytree(source, draft)
+    with adding_folder(target) as draft:
+        shutil.copytree(source, draft, dirs_exist_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,8 +1,14 @@
 """A workspace: the folder with `dvc.yaml`, `params.yaml` and `data/` for one robot."""
 
+import getpass
+import os
+import platform
+import shlex
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +20,10 @@ from foresightil.errors import ForesightError
 from foresightil.params_file import TEMPLATES, read_settings, write_settings
 from foresightil.settings import Settings
 
-GITIGNORE = "/.foresightil/\n/data/*\n!/data/sources/\n"
+GIT_FILES = {
+    ".gitignore": "/.foresightil/\n/data/*\n!/data/sources/\n",
+    ".gitattributes": "/dvc.lock merge=foresightil-lock\n/data/sources/*.jsonl merge=union\n",
+}
 
 
 @dataclass(frozen=True)
@@ -41,8 +50,9 @@ class Workspace:
             raise ForesightError(f"{root} already has {' and '.join(taken)}. Choose another folder.")
         workspace = cls(root.resolve())
         workspace.sources.mkdir(parents=True, exist_ok=True)
-        with (root / ".gitignore").open("a", encoding="utf-8") as ignored:
-            ignored.write(f"\n{GITIGNORE}" if ignored.tell() else GITIGNORE)
+        for name, lines in GIT_FILES.items():
+            with (root / name).open("a", encoding="utf-8") as file:
+                file.write(f"\n{lines}" if file.tell() else lines)
         shutil.copyfile(TEMPLATES / "dvc.yaml", root / "dvc.yaml")
         write_settings(workspace.params, settings)
         return workspace
@@ -68,6 +78,10 @@ class Workspace:
         return self.root / Path(self.settings.store).expanduser()
 
     @property
+    def checkpoints(self) -> Path:
+        return self.store / "history" / "checkpoints"
+
+    @property
     def local(self) -> Path:
         """What is true only on this machine, and so stays out of git."""
         return self.root / ".foresightil"
@@ -75,9 +89,15 @@ class Workspace:
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.local.mkdir(exist_ok=True)
+        holder = self.local / "lock-holder"
         try:
             held = FileLock(self.local / "lock").acquire(blocking=False)
         except Timeout:
-            raise ForesightError(f"Another foresightil command is at work in {self.root}. Wait for it.") from None
+            who = holder.read_text(encoding="utf-8") if holder.exists() else ""
+            raise ForesightError(f"This workspace is held by {who or 'another command'}. Wait for it.") from None
         with held:
+            with suppress(OSError, KeyError, UnicodeError):  # on a full disk, `gc` must still run
+                command = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
+                process = f"process {os.getpid()} of {getpass.getuser()} on {platform.node()}"
+                holder.write_text(f"`{command}`, {process}, since {time.strftime('%F %T')}", encoding="utf-8")
             yield

@@ -10,9 +10,14 @@ from pathlib import Path
 import numpy as np
 import zarr
 
+from foresightil.files import hash_path
 from foresightil.params_file import assign, recipe_settings
 from foresightil.pipeline.dvc_config import configure_dvc
-from foresightil.pipeline.stage import read_graph, run_stage
+from foresightil.pipeline.graph import read_graph
+from foresightil.pipeline.stage import run_stage
+from foresightil.store.catalog import build_catalog
+from foresightil.store.features import FeatureManifest, FeatureStore
+from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
 
 REPOSITORY = Path(__file__).parents[1]
@@ -30,6 +35,8 @@ TINY = [
     "gate.episodes=2",
     "evaluation.episodes=2",
 ]
+SMALL = ["features.backbone.size=32", "dataset.held_out=0.5"]
+"""With twelve or more episodes, enough are held out that no folds are trained."""
 
 
 def foresightil(folder, *arguments, fails=False):
@@ -41,6 +48,16 @@ def foresightil(folder, *arguments, fails=False):
     assert bool(done.returncode) == fails, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def shell(folder, *command):
+    """Run git or DVC as a user with the environment activated."""
+    path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+    person = {f"GIT_{role}_{field}": "test" for role in ("AUTHOR", "COMMITTER") for field in ("NAME", "EMAIL")}
+    environment = os.environ | person | {"PATH": path, "DVC_NO_ANALYTICS": "1"}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert not done.returncode, done.stdout + done.stderr
+    return done.stdout
 
 
 def foresightil_json(folder, *arguments):
@@ -60,6 +77,18 @@ def run_in_process(workspace, last="bundle"):
     with chdir(workspace.root):
         for name in names[: names.index(last) + 1]:
             run_stage(workspace, name)
+
+
+def catalog_rows(workspace):
+    return build_catalog(SourceList(workspace)).rows
+
+
+def outputs(workspace):
+    """A hash of every file that a run makes for its user, and of the features in use."""
+    made = {name: hash_path(workspace.data / name) for name in ("lerobot", "latents", "models", "bundle")}
+    manifest = FeatureManifest.model_validate_json((workspace.data / "features.json").read_bytes())
+    folder = FeatureStore(workspace.store, manifest).folder
+    return made | {each.id: hash_path(folder / each.entry) for each in manifest.episodes if manifest.spec.cameras}
 
 
 def reaching(seed, target=(0.5, 0.5), frames=40, cameras=()):

@@ -28,6 +28,7 @@ from foresightil.training.splits import splits
 from foresightil.training.trajectories import Trajectories
 from foresightil.training.uncertainty import train_uncertainty
 from foresightil.training.value import check_values, train_value
+from foresightil.training.view_table import Room
 from foresightil.training.world_model import check_world_models, train_world_model
 
 DEVICE = devices.pick_device()
@@ -51,7 +52,7 @@ def trajectories(recorded, tasks=("a",)):
         use = EpisodeUse(id=str(number), role="expert", task=tasks[number % len(tasks)], split=split, frames=frames)
         state, action = (np.asarray(each[key], "f4") for key in ("state", "action"))
         episodes.append(LatentEpisode(use, state[:, None, None], action, np.ones(frames, bool)))
-    return Trajectories(episodes, encoder)
+    return Trajectories([episode.use for episode in episodes], episodes, encoder, Room())
 
 
 def left_or_right(count=40):

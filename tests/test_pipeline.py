@@ -8,12 +8,12 @@ import zipfile
 
 import av
 import pytest
-from helpers import REPOSITORY, SCRIPTS, foresightil, foresightil_json, new_workspace, reaching, write_zarr
+from helpers import REPOSITORY, foresightil, foresightil_json, new_workspace, reaching, shell, write_zarr
 
 from foresightil.files import hash_files, hash_path, read_json
 from foresightil.pipeline import fingerprint
+from foresightil.pipeline.graph import read_graph
 from foresightil.pipeline.intake import add_source
-from foresightil.pipeline.stage import read_graph
 from foresightil.workspace import Workspace
 
 STAGES = list(read_graph(Workspace(REPOSITORY)))[1:]
@@ -26,6 +26,7 @@ def test_ten_episodes_reach_a_bundle_and_a_second_run_does_nothing(pusht):
     assert foresightil_json(pusht, "status")["stale"] == []
     again = foresightil_json(pusht / "data", "run")
     assert (again["ran"], again["episodes_converted"], again["episodes_encoded"]) == ([], 0, 0)
+    assert list(json.loads(shell(pusht, "dvc", "status", "--json"))) == ["scan"]
     with av.open(pusht / "data/reports/evaluation/rollout.mp4") as video:
         assert video.streams.video[0].frames > 100
 
@@ -41,20 +42,18 @@ def test_each_model_records_what_it_read(pusht):
 
 
 def test_plain_dvc_in_a_git_repository_makes_the_same_bundle(pusht, tmp_path):
-    def shell(*command):
-        environment = os.environ | {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}", "DVC_NO_ANALYTICS": "1"}
-        return subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout
-
-    shell("git", "init")
+    shell(tmp_path, "git", "init")
     foresightil(tmp_path, "init", ".", "--recipe", "pusht")
     (tmp_path / "params.yaml").write_bytes((pusht / "params.yaml").read_bytes())
     foresightil(tmp_path, "record", "--episodes", "10")
-    shell("dvc", "repro", "bundle")
+    shell(tmp_path, "dvc", "repro", "bundle")
     assert hash_files(tmp_path / "data/bundle") == hash_files(pusht / "data/bundle")
-    assert "held_out_auroc" in shell("dvc", "metrics", "show", "--json")
-    assert "policy_loss" in shell("dvc", "plots", "show", "--json")
-    untracked = shell("git", "status", "--porcelain", "--untracked-files=all").splitlines()
-    assert [line[3:] for line in untracked if "data/" in line] == ["data/sources/scripted-1.yaml"]
+    assert "held_out_auroc" in shell(tmp_path, "dvc", "metrics", "show", "--json")
+    assert "policy_loss" in shell(tmp_path, "dvc", "plots", "show", "--json")
+    untracked = shell(tmp_path, "git", "status", "--porcelain", "--untracked-files=all").splitlines()
+    shared = [line.rpartition("data/")[2] for line in untracked if "data/" in line]
+    assert shared == ["sources/robot.json", "sources/scripted-1.jsonl", "sources/scripted-1.yaml"]
+    assert foresightil_json(tmp_path, "status")["stale"] == ["evaluate"]
 
 
 def test_changing_p_reruns_calibrate_and_what_follows(pusht_copy):
@@ -62,7 +61,7 @@ def test_changing_p_reruns_calibrate_and_what_follows(pusht_copy):
     params.write_text(params.read_text().replace("fraction: 0.3", "fraction: 0.6"))
     status = foresightil_json(pusht_copy, "status")
     assert status["stale"] == ["calibrate", "bundle", "evaluate"]
-    assert status["why"]["calibrate"] == ["settings changed: gate"]
+    assert status["why"]["calibrate"] == ["settings changed: gate.fraction"]
     assert foresightil_json(pusht_copy, "run", "bundle")["ran"] == ["calibrate", "bundle"]
     assert read_json(pusht_copy / "data/bundle/calibration.json")["fraction"] == 0.6
     assert len(list(pusht_copy.glob("data/store/history/bundle/*"))) == 2
@@ -126,7 +125,8 @@ def test_too_few_episodes_and_a_simulator_of_another_robot_are_refused(tmp_path)
 
 def test_a_second_command_does_not_work_beside_the_first(pusht):
     with Workspace(pusht).locked():
-        assert "Another foresightil command" in foresightil(pusht, "run", fails=True).stderr
+        assert f"process {os.getpid()} of" in foresightil(pusht, "run", fails=True).stderr
+        assert foresightil_json(pusht, "status")["stale"] == []
 
 
 def test_the_demo_prints_the_comparison_and_its_video(pusht_copy):

@@ -3,12 +3,12 @@ import shutil
 import numpy as np
 import pytest
 from helpers import REPOSITORY, new_workspace, reaching, write_zarr
+from helpers import catalog_rows as rows
 
 from foresightil.errors import SourceError
 from foresightil.files import hash_files
 from foresightil.pipeline.intake import add_source
-from foresightil.store.catalog import build_catalog
-from foresightil.store.source_list import SourceList
+from foresightil.store.listing import usable
 
 CAMERA = {"img": (24, 32)}
 RATE = {"fps": 10}
@@ -23,8 +23,8 @@ def episodes(count=3):
     return [reaching(seed, cameras=CAMERA) for seed in range(count)]
 
 
-def rows(workspace):
-    return build_catalog(SourceList(workspace)).rows
+def ids(added):
+    return usable(added.episodes)
 
 
 def test_ids_follow_content_and_not_storage(workspace, tmp_path):
@@ -36,11 +36,11 @@ def test_ids_follow_content_and_not_storage(workspace, tmp_path):
         tmp_path / shutil.make_archive(tmp_path / "a.zarr", "zip", plain),
         tmp_path / shutil.make_archive(tmp_path / "with-folder", "zip", tmp_path, "a.zarr"),
     ]
-    ids = add_source(workspace, plain, RATE).listing.usable_ids
-    assert len(ids) == 3
+    plain_ids = ids(add_source(workspace, plain, RATE))
+    assert len(plain_ids) == 3
     for form in forms:
-        assert add_source(workspace, form, RATE).listing.usable_ids == ids, form
-    assert [(row.id, row.source) for row in rows(workspace)] == [(each, "a") for each in sorted(ids)]
+        assert ids(add_source(workspace, form, RATE)) == plain_ids, form
+    assert [(row.id, row.source) for row in rows(workspace)] == [(each, "a") for each in sorted(plain_ids)]
 
 
 def test_appended_episodes_appear_and_move_no_other(workspace, tmp_path):
@@ -69,7 +69,7 @@ def test_broken_episodes_are_set_aside_and_the_source_is_untouched(workspace, tm
     (source / "data/img/2.0.0.0").unlink()
     (source / "data/state/3.0").write_bytes(b"not a chunk")
     before = hash_files(source)
-    reasons = [episode.broken for episode in add_source(workspace, source, RATE).listing.episodes]
+    reasons = [episode.broken for episode in add_source(workspace, source, RATE).episodes]
     assert reasons[0] is None and reasons[4] is None
     assert "action is NaN or infinite at frame 7" in reasons[1]
     assert "img is missing" in reasons[2]
@@ -102,11 +102,15 @@ def test_another_robot_is_refused_with_both_sides(workspace, tmp_path):
 
 def test_what_is_not_a_recording_is_refused(workspace, tmp_path):
     (tmp_path / "notes.zip").write_text("hello")
+    (tmp_path / "day.tar.gz").touch()
+    (tmp_path / "photos").mkdir()
     write_zarr(tmp_path / "empty.zarr", [])
     cases = {
         "absent": "does not exist",
-        ".": "not in a format",
-        "notes.zip": "Cannot read",
+        ".": "holds this workspace",
+        "photos": "not in a format",
+        "day.tar.gz": "Unpack it",
+        "notes.zip": "cut off or damaged",
         "empty.zarr": "no episodes",
     }
     for name, message in cases.items():
@@ -117,11 +121,11 @@ def test_what_is_not_a_recording_is_refused(workspace, tmp_path):
 def test_the_pusht_recipe_hides_the_blocks_pose(tmp_path):
     workspace = new_workspace(tmp_path / "workspace", recipe="pusht")
     recorded = [e | {"state": np.hstack([e["state"], np.ones((40, 3))])} for e in episodes()]
-    assert add_source(workspace, write_zarr(tmp_path / "a.zarr", recorded), {}).listing.spec.state_size == 2
+    assert add_source(workspace, write_zarr(tmp_path / "a.zarr", recorded), {}).robot.state_size == 2
 
 
 def test_the_human_demonstrations_are_read_whole(tmp_path):
     if not (source := REPOSITORY.parent / "shared/data/pusht-human.zarr").exists():
         pytest.skip("the human Push-T demonstrations are not beside this checkout")
-    listing = add_source(new_workspace(tmp_path / "workspace", recipe="pusht"), source, {}).listing
-    assert (len(listing.usable_ids), sum(episode.frames for episode in listing.episodes)) == (206, 25_650)
+    added = add_source(new_workspace(tmp_path / "workspace", recipe="pusht"), source, {})
+    assert (len(ids(added)), sum(episode.frames for episode in added.episodes)) == (206, 25_650)

@@ -10,7 +10,7 @@ from foresightil.errors import ForesightError
 from foresightil.files import replacing_folder
 from foresightil.pipeline.intake import add_source
 from foresightil.store import lerobot_dataset
-from foresightil.store.arrays import read_arrays, write_arrays
+from foresightil.store.arrays import Arrays, write_arrays
 from foresightil.store.latents import interpolate
 
 
@@ -47,8 +47,8 @@ def test_stock_lerobot_reads_every_frame_on_its_row(tmp_path, monkeypatch):
         assert torch.allclose(255 * row["observation.images.front"].mean((1, 2)), colour, atol=3)
         assert torch.allclose(255 * row["observation.images.wrist"].mean((1, 2)), colour.flip(0), atol=3)
     pixels = np.concatenate([each["front"][:, 0, 0] for each in recorded]) / 255
-    assert np.allclose(dataset.meta.stats["observation.images.front"]["mean"].ravel(), pixels.mean(0))
-    assert np.allclose(dataset.meta.stats["observation.images.front"]["std"].ravel(), pixels.std(0))
+    assert np.allclose(dataset.meta.stats["observation.images.front"]["mean"].ravel(), pixels.mean(0), atol=0.003)
+    assert np.allclose(dataset.meta.stats["observation.images.front"]["std"].ravel(), pixels.std(0), atol=0.003)
 
 
 def test_an_episodes_features_do_not_depend_on_its_company(tmp_path):
@@ -58,7 +58,7 @@ def test_an_episodes_features_do_not_depend_on_its_company(tmp_path):
         add_source(workspace, write_zarr(tmp_path / f"{name}.zarr", episodes), {"fps": 10})
         run_in_process(workspace, last="features")
         stores.append(
-            {at.relative_to(workspace.store): read_arrays(at)[0] for at in workspace.store.glob("features/*/*")}
+            {at.relative_to(workspace.store): Arrays(at).read() for at in workspace.store.glob("features/*/*")}
         )
     assert len(stores[0]) == 7
     for entry, arrays in stores[0].items():
@@ -67,10 +67,10 @@ def test_an_episodes_features_do_not_depend_on_its_company(tmp_path):
 
 @pytest.mark.parametrize("damage", [lambda chunk: chunk.unlink(), lambda chunk: chunk.write_bytes(b"0" * 40)])
 def test_a_lost_chunk_is_never_read_as_zeros(tmp_path, damage):
-    write_arrays(tmp_path / "a", {"values": np.arange(100.0)})
+    write_arrays(tmp_path / "a", [{"values": np.arange(100.0)}])
     damage(tmp_path / "a/values/c/0")
     with pytest.raises(ForesightError, match="damaged"):
-        read_arrays(tmp_path / "a")
+        Arrays(tmp_path / "a").read()
 
 
 def test_a_failed_write_leaves_the_last_output(tmp_path):

@@ -17,7 +17,7 @@ def demo(
 ) -> None:
     """Record scripted Push-T demonstrations, train on them, and compare the three modes."""
     from foresightil.params_file import recipe_settings
-    from foresightil.pipeline.dvc_driver import run_pipeline
+    from foresightil.pipeline.driver import run_pipeline
     from foresightil.pipeline.recording import record_source
     from foresightil.progress import console
     from foresightil.store.source_list import SourceList

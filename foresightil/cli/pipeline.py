@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def status(json: JsonOption = False) -> None:
     """Say which stages would run, and why."""
-    from foresightil.pipeline.dvc_driver import stale_stages
+    from foresightil.pipeline.driver import stale_stages
     from foresightil.workspace import Workspace
 
     stale = stale_stages(Workspace.find())
@@ -32,22 +32,34 @@ def run(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting in params.yaml first.")
     ] = None,
+    warm: Annotated[
+        bool | None,
+        Option(
+            "--warm/--cold",
+            help="--warm continues from the last models for a quarter of the steps. --cold trains such models anew.",
+        ),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Bring the pipeline up to date."""
-    from foresightil.pipeline.dvc_driver import run_pipeline
+    from foresightil.pipeline.driver import run_pipeline
     from foresightil.workspace import Workspace
 
     workspace = Workspace.find()
-    result = run_pipeline(workspace, stage, assignments or [])
+    result = run_pipeline(workspace, stage, assignments or [], warm)
     if json:
         print_json(asdict(result))
         return
     print(f"Ran {', '.join(result.ran)}." if result.ran else "Everything is up to date.")
     if result.episodes_converted or result.episodes_encoded:
         print(f"Converted {counted(result.episodes_converted, 'episode')} and encoded {result.episodes_encoded}.")
-    if result.episodes_set_aside:
-        print(f"{counted(result.episodes_set_aside, 'episode')} set aside; `foresightil episodes` says why.")
+    if result.episodes_retired:
+        print(f"Retired {counted(result.episodes_retired, 'episode')} that the sources no longer hold.")
+    by_user = result.episodes_excluded_by_user
+    notes = {"set aside as broken": result.episodes_set_aside - by_user, "excluded": by_user}
+    notes["in use with findings"] = result.episodes_with_findings
+    if told := [f"{counted(count, 'episode')} {note}" for note, count in notes.items() if count]:
+        print(f"{', '.join(told)}; `foresightil episodes` says why.")
     if {"bundle", "evaluate"} & set(result.ran):
         print_outcome(workspace, evaluated="evaluate" in result.ran)
 
@@ -89,7 +101,8 @@ def stage(name: str) -> None:
 
     workspace = Workspace.find()
     check_settings(workspace.settings)
-    run_stage(workspace, name)
+    with workspace.locked():
+        run_stage(workspace, name)
 
 
 def print_outcome(workspace: "Workspace", evaluated: bool) -> None:

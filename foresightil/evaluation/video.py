@@ -10,7 +10,7 @@ from foresightil.evaluation.closed_loop import Rollout
 from foresightil.sim import simulator_class, simulator_spec
 from foresightil.sim.interface import Simulator
 from foresightil.spec import MODE_TITLES, Mode
-from foresightil.store.video import write_video
+from foresightil.store.video import Encoding, write_video
 
 PANEL, CAPTION, TIMELINE = 256, 32, 16
 EPISODES_SHOWN = 2
@@ -28,7 +28,8 @@ def write_comparison_video(path: Path, name: str, runs: Mapping[Mode, Sequence[R
             yield from map(np.hstack, zip(*panels, strict=True))
 
     # 4:2:0 is what every player can show.
-    write_video(path, frames(), fps, crf=23, pixel_format="yuv420p")
+    size = CAPTION + PANEL + TIMELINE, PANEL * len(runs)
+    write_video(path, frames(), fps, Encoding(size, "yuv420p", crf=23, preset="veryfast"))
 
 
 def _replay(simulator: type[Simulator], mode: Mode, rollout: Rollout, steps: int) -> Iterator[np.ndarray]:

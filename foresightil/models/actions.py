@@ -27,12 +27,14 @@ class ActionCodec(nn.Module):
     def fit(self, state: Float[Tensor, "batch state"], actions: Float[Tensor, "batch steps action"]) -> None:
         """`state` is normalised, and `actions` are those that follow it."""
         first = actions[:, 0]
-        self.low.copy_(actions.amin((0, 1)))
-        self.high.copy_(actions.amax((0, 1)))
         self.mean.copy_(first.mean(0))
         gram = state.T @ state / len(state) + RIDGE * torch.eye(state.shape[1])
         self.from_state.copy_(torch.linalg.solve(gram, state.T @ (first - self.mean) / len(state)))
         self.scale.copy_(spread((actions - self._anchor(state)).flatten(0, 1)))
+
+    def limit_to(self, actions: Float[Tensor, "batch action"]) -> None:
+        self.low.copy_(actions.amin(0))
+        self.high.copy_(actions.amax(0))
 
     def encode(self, latent: Latent, actions: Float[Tensor, "batch steps action"]) -> Chunk:
         return (actions - self._anchor(latent[:, 0, self.visual :])) / self.scale

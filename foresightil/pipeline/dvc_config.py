@@ -1,24 +1,27 @@
 """Make a workspace a DVC repository, with or without git."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 from dvc.config import Config
 
+from foresightil.files import write_text
+from foresightil.pipeline.git import git, is_tracked
+
+MERGE_DRIVER = "merge.foresightil-lock.driver"
 DVCIGNORE = "# Large, and nothing in them is a stage.\n/data/raw/\n/data/store/\nsite-packages/\n"
 
 
 def configure_dvc(root: Path) -> None:
     """Use git if it tracks this folder now. That can change, and differs by machine, so it is a local setting."""
     if not (root / ".dvc" / "config").exists():
-        (root / ".dvc").mkdir(exist_ok=True)
-        (root / ".dvc" / ".gitignore").write_text("/config.local\n/tmp\n/cache\n")
-        (root / ".dvc" / "config").write_text("[core]\n    analytics = false\n    check_update = false\n")
+        write_text(root / ".dvc" / ".gitignore", "/config.local\n/tmp\n/cache\n")
+        write_text(root / ".dvc" / "config", "[core]\n    analytics = false\n    check_update = false\n")
     if not (root / ".dvcignore").exists():
-        (root / ".dvcignore").write_text(DVCIGNORE)
-    # check-ignore answers 1 for a path in a repository that is not ignored.
-    asked = ["git", "check-ignore", "-q", "dvc.yaml"]
-    in_git = shutil.which("git") and subprocess.run(asked, cwd=root, capture_output=True).returncode == 1
-    with Config(str(root / ".dvc"), validate=False).edit("local") as local:
-        local["core"]["no_scm"] = not in_git
+        write_text(root / ".dvcignore", DVCIGNORE)
+    in_git, config = is_tracked(root), Config(str(root / ".dvc"), validate=False)
+    if config.read("local")["core"].get("no_scm") != str(not in_git):
+        with config.edit("local") as local:
+            local["core"]["no_scm"] = not in_git
+    if in_git and git(root, "config", MERGE_DRIVER).returncode:
+        # Two runs' lock files cannot be merged line by line. This keeps ours, and the next run brings it up to date.
+        git(root, "config", MERGE_DRIVER, "true")

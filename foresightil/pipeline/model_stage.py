@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -10,12 +11,15 @@ from foresightil.files import replacing_folder, write_json
 from foresightil.models.base import Model
 from foresightil.models.device import pick_device, prepare_process
 from foresightil.models.encoder import Encoder
+from foresightil.pipeline.feature_supply import SuppliedFeatures
 from foresightil.pipeline.stage import METRICS, Stage
 from foresightil.seeds import derive_seed
 from foresightil.store.features import FeatureManifest, FeatureStore
-from foresightil.store.latents import read_latents, recorded
+from foresightil.store.latents import LatentFile, recorded
+from foresightil.training.checkpoints import Checkpoints
 from foresightil.training.loop import Trainer
 from foresightil.training.trajectories import Trajectories
+from foresightil.training.view_table import Room
 
 
 class ModelStage:
@@ -23,7 +27,11 @@ class ModelStage:
         self.stage = stage
         prepare_process(stage.settings.threads)
         self.device = pick_device(stage.settings.device)
-        self.trainer = Trainer(stage.name, self.device)
+        workspace, resources = stage.workspace, stage.workspace.settings.resources
+        workspace.store.mkdir(parents=True, exist_ok=True)
+        self.room = Room(resources.memory_gb * 1e9, workspace.store)
+        self.checkpoints = Checkpoints(workspace.checkpoints, stage.name, stage.key, resources.checkpoint_seconds)
+        self.trainer = Trainer(stage.name, self.device, self.room, self.checkpoints, stage.parent)
         if hasattr(stage.settings, "seed"):
             torch.manual_seed(derive_seed(stage.name, stage.settings.seed))
 
@@ -32,11 +40,12 @@ class ModelStage:
 
     def features(self) -> FeatureStore:
         manifest = FeatureManifest.model_validate_json(self.stage.input("features.json").read_bytes())
-        return FeatureStore(self.stage.workspace.store, manifest)
+        return SuppliedFeatures(self.stage, manifest)
 
     def trajectories(self, *names: str) -> Trajectories:
-        episodes = [episode for name in names for episode in read_latents(self.stage.input(name))]
-        return Trajectories(episodes, self.load(Encoder, "encoder"))
+        files = [LatentFile(self.stage.input(name)) for name in names]
+        uses = [use for file in files for use in file.uses]
+        return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room)
 
     @contextmanager
     def saving(
@@ -53,6 +62,8 @@ class ModelStage:
                 for plot.step, loss in curve:
                     plot.dump(loss)
             write_json(draft / METRICS, metrics)
+            self.trainer.save_trained(draft)
             yield draft
             self.stage.write_record(draft, recorded(trained_on), recorded(validated_on))
         self.stage.archive(target)
+        self.checkpoints.clear()

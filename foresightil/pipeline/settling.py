@@ -133,6 +133,8 @@ def fitted(name: str, settled: Settled, robot: RobotSpec, check_names: bool) -> 
 
 def _colour_question(workspace: Workspace, example: Recording, mapping: KeyMapping) -> list[str]:
     unsure = [camera for camera in choose(example, mapping).cameras.values() if not camera.colours_known]
+    if mapping.colours == "swapped" and not unsure:
+        return ["--colours is for JPEGs that record no colour order, and this source has none. Leave it out."]
     if not unsure or mapping.colours:
         return []
     with reading():

@@ -61,8 +61,10 @@ def leading_times(tracks: Sequence[Track], row_times: np.ndarray | None) -> np.n
     return _checked(first.name, first.times)
 
 
-def align(tracks: Sequence[Track], row_times: np.ndarray | None, row_fps: float | None, fps: float) -> Alignment:
-    """`row_fps` stands in where the rows have no times."""
+def align(
+    tracks: Sequence[Track], row_times: np.ndarray | None, row_fps: float | None, fps: float, once: bool = False
+) -> Alignment:
+    """`row_fps` stands in where the rows have no times. With `once`, no row may be repeated or skipped."""
     if rows := _shared_rows(tracks, row_times):
         if row_times is None and not row_fps:
             raise BrokenEpisodeError("it records no rate; add its source again with --fps")
@@ -76,7 +78,7 @@ def align(tracks: Sequence[Track], row_times: np.ndarray | None, row_fps: float 
     watched = {"the rows": lead} if rows else {}
     watched |= {t.name: at for t, at in zip(tracks, clocks, strict=True) if t.times is not None and _is_steady(t, at)}
     findings += [finding for name, at in watched.items() if (finding := _gaps(name, at, start, end))]
-    ticks, own = _ticks(lead, start, end, fps)
+    ticks, own = _ticks(lead, start, end, fps, once)
     if len(ticks) < MIN_FRAMES:
         raise BrokenEpisodeError(f"it has fewer than {MIN_FRAMES} frames")
     return Alignment([own if at is lead else _latest(at, ticks, fps) for at in clocks], findings)
@@ -141,10 +143,10 @@ def _gaps(name: str, times: np.ndarray, start: float, end: float) -> str | None:
     return f"dropped frames in {name}: {int(np.rint(gaps / usual - 1).sum())} of {len(times)}" if len(gaps) else None
 
 
-def _ticks(lead: np.ndarray, start: float, end: float, fps: float) -> tuple[np.ndarray, np.ndarray]:
+def _ticks(lead: np.ndarray, start: float, end: float, fps: float, once: bool) -> tuple[np.ndarray, np.ndarray]:
     """The time of each step, and its sample of the leading clock."""
     kept = np.flatnonzero((lead >= start) & (lead <= end))
-    if len(kept) < MIN_FRAMES:
+    if once or len(kept) < MIN_FRAMES:
         return lead[kept], kept
     times, usual = lead[kept], interval(lead)
     if usual == np.inf:

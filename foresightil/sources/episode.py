@@ -35,13 +35,16 @@ class Episode:
         self.parts = _samples(self.choice, robot)
         tracks = _tracks(self.choice, self.parts)
         self.fps = recorded_rate(recording, tracks) or mapping.fps
-        if self.fps and not same_rate(self.fps, robot.fps) and any(v.per_step for _, v in self.choice.action):
+        per_step = any(vector.per_step for _, vector in self.choice.action)
+        # A recorder that ran slow still applied each change once, so only the rate that it aimed at must match.
+        aimed = [rate for rate in (self.fps, recording.fps) if rate]
+        if per_step and aimed and not any(same_rate(rate, robot.fps) for rate in aimed):
             raise BrokenEpisodeError(
                 f"its actions are changes for each step at {self.fps:g} Hz, which would move the robot by other "
                 f"amounts at the workspace's {robot.fps:g} Hz"
             )
-        alignment = align(tracks, recording.times, self.fps, robot.fps)
-        self.findings = [*recording.findings, *alignment.findings, *self._rate_findings(robot.fps)]
+        alignment = align(tracks, recording.times, self.fps, robot.fps, once=per_step)
+        self.findings = [*recording.findings, *alignment.findings, *self._rate_findings(robot.fps, per_step)]
         self.picks = dict(zip(self.choice.cameras, alignment.picks[len(self.parts) :], strict=True))
         rows = [(part, picks) for part, picks in zip(self.parts, alignment.picks, strict=False)]
         self.state, self.action = (_joined(kind, rows, len(alignment.picks[0])) for kind in ("state", "action"))
@@ -67,11 +70,11 @@ class Episode:
         for picture, count in zip(self.recorded_pictures(camera), uses.tolist(), strict=True):
             yield from [picture] * count
 
-    def _rate_findings(self, fps: float) -> Iterator[str]:
+    def _rate_findings(self, fps: float, per_step: bool) -> Iterator[str]:
         declared = self.recording.fps
         if self.fps and declared and not same_rate(self.fps, declared):
             yield f"the declared rate is not the real one: {declared:g} Hz declared, {self.fps:g} Hz by its clock"
-        if self.fps and not same_rate(self.fps, fps):
+        if self.fps and not (per_step or same_rate(self.fps, fps)):
             yield f"resampled to {fps:g} Hz: recorded at {self.fps:g} Hz"
 
 
@@ -103,8 +106,8 @@ def own_spec(choice: Choice, fps: float, robot: RobotSpec | None) -> RobotSpec:
         cameras={name: camera.size for name, camera in choice.cameras.items()},
         state_size=sum(vector.width for _, vector in choice.state),
         action_size=sum(vector.width for _, vector in choice.action),
-        state_names=names(choice.state, robot and robot.state_names),
-        action_names=names(choice.action, robot and robot.action_names),
+        state_names=names(choice.state, robot.state_names if robot else None),
+        action_names=names(choice.action, robot.action_names if robot else None),
     )
 
 

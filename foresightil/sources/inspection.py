@@ -116,7 +116,7 @@ def _planes(picture: Picture) -> tuple[list[np.ndarray], int]:
     """
     if isinstance(picture, np.ndarray) or picture.format.name not in PLANAR:
         return [as_rgb(picture)], 0
-    planes = [np.frombuffer(p, np.uint8).reshape(p.height, p.line_size)[:, : p.width] for p in picture.planes]  # type: ignore[call-overload]
+    planes = [np.frombuffer(p, np.uint8).reshape(p.height, p.line_size)[:, : p.width] for p in picture.planes]
     return planes, 0 if "j" in picture.format.name else 16
 
 

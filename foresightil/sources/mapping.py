@@ -43,8 +43,9 @@ def settle(recordings: Sequence[Recording], given: KeyMapping) -> KeyMapping:
         asked += ["state"] * (len(state) > 1)
     if asked:
         options = " and ".join(f"--{what}" for what in asked)
+        open_to = {key: vector for key, vector in vectors.items() if "action" in asked or key in state}
         raise SourceError(
-            f"Cannot tell which array is the {' and which the '.join(asked)}. {_choices(fullest, options)}"
+            f"Cannot tell which array is the {' and which the '.join(asked)}. {_choices(open_to, options)}"
         )
     for part in (*state, *action):
         _columns(fullest, part)
@@ -60,7 +61,7 @@ def choose(recording: Recording, mapping: KeyMapping) -> Choice:
         if key not in recording.cameras:
             raise BrokenEpisodeError(recording.absent.get(key, f"it has no camera {key}"))
         camera = recording.cameras[key]
-        swaps = mapping.colours == "swapped"
+        swaps = mapping.colours == "swapped" and not camera.colours_known
         cameras[name] = replace(camera, read=partial(_swapped, camera)) if swaps else camera
 
     def parts(selectors: list[str] | None) -> list[tuple[str, Vector]]:
@@ -128,7 +129,9 @@ def _key(selector: str, vectors: dict[str, Vector]) -> str:
 
 def _columns(recording: Recording, selector: str) -> Vector:
     if (key := _key(selector, recording.vectors)) not in recording.vectors:
-        raise SourceError(f"The source has no array {selector!r}. {_choices(recording, '--state and --action')}")
+        raise SourceError(
+            f"The source has no array {selector!r}. {_choices(recording.vectors, '--state and --action')}"
+        )
     vector, match = recording.vectors[key], _SELECTOR.fullmatch(selector)
     if key == selector or not match:
         return vector
@@ -142,6 +145,6 @@ def _columns(recording: Recording, selector: str) -> Vector:
     return replace(vector, width=stop - start, read=read, names=vector.names and vector.names[start:stop])
 
 
-def _choices(recording: Recording, options: str) -> str:
-    arrays = ", ".join(f"{key} ({vector.width} values)" for key, vector in recording.vectors.items()) or "none"
+def _choices(vectors: dict[str, Vector], options: str) -> str:
+    arrays = ", ".join(f"{key} ({vector.width} values)" for key, vector in vectors.items()) or "none"
     return f"Choose with {options} from: {arrays}. Repeat an option to join arrays; NAME[0:2] takes two values of one."

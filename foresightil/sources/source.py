@@ -1,7 +1,7 @@
 """A file or folder as the user gave it: the recordings in it, whichever reader they need."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from foresightil.sources.reader import Reader, natural
 from foresightil.sources.streams import Recording
 
 MAX_DEPTH = 8
+MAX_PARTS_DEPTH = 4
 MAX_EPISODES = 1_000_000
 ARCHIVES = (".tar", ".gz", ".tgz", ".zip", ".7z", ".xz", ".zst", ".bz2", ".rar")
 
@@ -102,6 +103,9 @@ class Source:
     def _why_empty(self) -> str:
         if self._examples:
             return f"{self.path.name} has no episodes."
+        with suppress(Exception):
+            if whole := next((at for at in self.path.parents[:MAX_PARTS_DEPTH] if reader_for(at)), None):
+                return f"{self.path.name} is only a part of a recording. Add {whole}."
         if self.path.suffix.lower() in ARCHIVES:
             return f"{self.path.name} is an archive. Unpack it, and add the folder."
         return f"{self.path} is not in a format that can be read, and holds none within {MAX_DEPTH} folders: {KNOWN}."

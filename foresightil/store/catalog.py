@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from foresightil.errors import TrainingError
@@ -41,6 +42,13 @@ class EpisodeUse(BaseModel):
     def entry(self) -> str:
         """Its name in the store."""
         return self.id + self.timing
+
+    def by_expert(self) -> np.ndarray:
+        """For each frame, whether it is one to learn from rather than play."""
+        mask = np.zeros(self.frames, bool)
+        for start, stop in [(0, self.frames)] if self.operator is None else self.operator:
+            mask[start:stop] = self.role == "expert"
+        return mask
 
 
 class CatalogRow(EpisodeUse):

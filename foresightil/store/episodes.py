@@ -1,72 +1,126 @@
-"""Converted episodes. Each is immutable: one parquet table, and one mp4 per camera."""
+"""Converted episodes. Each is immutable: one parquet table, one mp4 per camera, and a record of them."""
 
-from collections.abc import Iterator
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import astuple
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
-from foresightil.errors import ForesightError
-from foresightil.files import hash_value, replacing_folder
-from foresightil.sources.episode import Episode
+from foresightil.errors import DamagedError
+from foresightil.files import adding_folder, hash_file, hash_value
+from foresightil.sources.pictures import as_rgb
+from foresightil.sources.streams import Picture
 from foresightil.spec import ACTION, STATE, RobotSpec
-from foresightil.store import video
+from foresightil.store import statistics
+from foresightil.store.catalog import EpisodeUse
+from foresightil.store.video import CODEC, Encoding, write_video
+
+if TYPE_CHECKING:
+    from foresightil.sources.episode import Episode
 
 FORMAT = 1
-HISTOGRAM_PIXELS_PER_SIDE = 48
+STEPS, RECORD = "steps.parquet", "entry.json"
+HISTOGRAM_FRAMES, HISTOGRAM_SIDE = 32, 48
+
+
+class EntryRecord(BaseModel):
+    digest: str
+    """Of its values and videos, so that a copy from elsewhere can be checked."""
+    sizes: dict[str, int]
+    pixels: dict[str, list[list[float]]]
+    """Each camera's statistics."""
 
 
 class EpisodeStore:
-    def __init__(self, store: Path, spec: RobotSpec, crf: int) -> None:
-        self.spec, self.crf = spec, crf
-        self.key = f"v{FORMAT}-{hash_value([spec.model_dump(), video.CODEC, video.PIXEL_FORMAT, crf])[:12]}"
+    def __init__(self, store: Path, spec: RobotSpec, crf: int | None) -> None:
+        self.spec = spec
+        self.encodings = {camera: Encoding.suiting(size, crf) for camera, size in spec.cameras.items()}
+        shape = [spec.unnamed.model_dump(), CODEC, [astuple(each) for each in self.encodings.values()]]
+        self.key = f"v{FORMAT}-{hash_value(shape)[:12]}"
         self.folder = store / "episodes" / self.key
 
-    def __contains__(self, episode_id: str) -> bool:
-        return (self.folder / episode_id).is_dir()
+    def __contains__(self, episode: EpisodeUse) -> bool:
+        """Whether it is there, with every file at its full length. What is there only in part is thrown away."""
+        entry = self.folder / episode.entry
+        try:
+            if all((entry / name).stat().st_size == size for name, size in self.record(episode).sizes.items()):
+                return True
+        except (FileNotFoundError, ValueError):
+            pass
+        self.drop(episode)
+        return False
 
-    def put(self, episode_id: str, episode: Episode) -> None:
-        with replacing_folder(self.folder / episode_id) as draft:
-            columns = {STATE: episode.state, ACTION: episode.action}
-            table = pa.table({key: vector_column(rows) for key, rows in columns.items() if rows.shape[1]})
-            pq.write_table(table, draft / "steps.parquet")
-            for camera, read in episode.cameras.items():
+    def drop(self, episode: EpisodeUse) -> None:
+        shutil.rmtree(self.folder / episode.entry, ignore_errors=True)
+
+    def put(self, use: EpisodeUse, episode: "Episode", confirm: Callable[[], None]) -> None:
+        """`confirm` may still stop it, once everything has been read."""
+        with adding_folder(self.folder / use.entry) as draft:
+            pixels = {}
+            for camera, encoding in self.encodings.items():
                 histogram = np.zeros((3, 256), np.int64)
-                video.write_video(draft / f"{camera}.mp4", _counting(read(), histogram), self.spec.fps, self.crf)
-                np.save(draft / f"{camera}.histogram.npy", histogram)
+                pictures = _counting(episode.pictures(camera), use.frames, histogram)
+                write_video(draft / f"{camera}.mp4", pictures, self.spec.fps, encoding)
+                pixels[camera] = statistics.of_pixels(histogram).tolist()
+            finish_entry(draft, {STATE: episode.state, ACTION: episode.action}, pixels)
+            confirm()
 
-    def steps(self, episode_id: str) -> tuple[np.ndarray, np.ndarray]:
+    def record(self, episode: EpisodeUse) -> EntryRecord:
+        return EntryRecord.model_validate_json((self.folder / episode.entry / RECORD).read_bytes())
+
+    def steps(self, episode: EpisodeUse) -> tuple[np.ndarray, np.ndarray]:
         """State and action, a row per frame."""
-        table = pq.ParquetFile(require_entry(self.folder / episode_id) / "steps.parquet").read()
+        path = self.folder / episode.entry / STEPS
+        try:
+            table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
+        except (OSError, pa.ArrowException) as error:
+            self.drop(episode)
+            raise DamagedError(f"{path} was damaged ({error}). Run again, and it is converted anew.") from None
+        return column_rows(table, STATE), column_rows(table, ACTION)
 
-        def rows(key: str, width: int) -> np.ndarray:
-            values = table[key].combine_chunks().flatten() if width else []
-            return np.array(values, np.float32).reshape(len(table), width)
+    def video(self, episode: EpisodeUse, camera: str) -> Path:
+        return self.folder / episode.entry / f"{camera}.mp4"
 
-        return rows(STATE, self.spec.state_size), rows(ACTION, self.spec.action_size)
 
-    def video(self, episode_id: str, camera: str) -> Path:
-        return require_entry(self.folder / episode_id) / f"{camera}.mp4"
-
-    def histogram(self, episode_id: str, camera: str) -> np.ndarray:
-        """How often each of the 256 levels occurs in each colour channel, over a grid of pixels."""
-        return np.load(self.folder / episode_id / f"{camera}.histogram.npy")
+def finish_entry(draft: Path, steps: Mapping[str, np.ndarray], pixels: dict[str, list[list[float]]]) -> EntryRecord:
+    """Add the table and the record to a folder that has the videos."""
+    table = pa.table({key: vector_column(rows) for key, rows in steps.items() if rows.shape[1]})
+    pq.write_table(table, draft / STEPS, write_page_checksum=True, write_statistics=False, use_dictionary=False)
+    values = hashlib.sha256(b"".join(rows.astype("<f4").tobytes() for rows in steps.values())).hexdigest()
+    record = EntryRecord(
+        digest=hash_value([values, {camera: hash_file(draft / f"{camera}.mp4") for camera in pixels}]),
+        sizes={file.name: file.stat().st_size for file in sorted(draft.iterdir())},
+        pixels=pixels,
+    )
+    (draft / RECORD).write_text(record.model_dump_json(), encoding="utf-8")
+    return record
 
 
 def vector_column(rows: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
 
 
-def require_entry(entry: Path) -> Path:
-    if not entry.is_dir():
-        raise ForesightError(f"The store lacks {entry}. Refill it with `dvc repro --force convert features`.")
-    return entry
+def column_rows(table: pa.Table, key: str) -> np.ndarray:
+    """A column of vectors or of numbers as (rows, width). One that is not there has width 0."""
+    if key not in table.column_names:
+        return np.zeros((len(table), 0), np.float32)
+    column = table[key].combine_chunks()
+    return np.array(column if pa.types.is_floating(column.type) else column.flatten()).reshape(len(table), -1)
 
 
-def _counting(batches: Iterator[np.ndarray], histogram: np.ndarray) -> Iterator[np.ndarray]:
-    for batch in batches:
-        step = max(1, min(batch.shape[1:3]) // HISTOGRAM_PIXELS_PER_SIDE)
-        for channel, counts in enumerate(histogram):
-            counts += np.bincount(batch[:, ::step, ::step, channel].ravel(), minlength=256)
-        yield from batch
+def _counting(pictures: Iterator[Picture], frames: int, histogram: np.ndarray) -> Iterator[Picture]:
+    """Passes them on, and counts the levels in a grid of pixels of an even sample."""
+    sampled = {(2 * part + 1) * frames // (2 * HISTOGRAM_FRAMES) for part in range(HISTOGRAM_FRAMES)}
+    for number, picture in enumerate(pictures):
+        if number in sampled:
+            pixels = as_rgb(picture)
+            step = max(1, min(pixels.shape[:2]) // HISTOGRAM_SIDE)
+            for channel, counts in enumerate(histogram):
+                counts += np.bincount(pixels[::step, ::step, channel].ravel(), minlength=256)
+        yield picture

@@ -1,17 +1,18 @@
 """Frozen backbone features per episode, in 8 bits. Nothing in an entry is fitted to the dataset."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
-from foresightil.files import hash_value, replacing
+from foresightil.files import adding_folder, hash_value
 from foresightil.settings import FeatureSettings
 from foresightil.spec import RobotSpec
-from foresightil.store.arrays import FORMAT, read_arrays, write_arrays
+from foresightil.store.arrays import FORMAT, Arrays, write_arrays
 from foresightil.store.catalog import EpisodeUse
-from foresightil.store.episodes import EpisodeStore, require_entry
+from foresightil.store.episodes import EpisodeStore
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class FeatureManifest(BaseModel):
 
     format: int = FORMAT
     spec: RobotSpec
-    crf: int
+    crf: int | None
     settings: FeatureSettings
     backbone_hash: str | None
     episodes: list[EpisodeUse]
@@ -44,18 +45,22 @@ class FeatureStore:
         # The weights count by their content, wherever they were loaded from.
         settings = manifest.settings.model_dump(exclude={"backbone": {"weights", "revision"}})
         key = hash_value([self.episodes.key, manifest.backbone_hash, settings])
-        self.folder = store / "features" / f"v{FORMAT}-{key[:12]}"
+        self.key = f"v{FORMAT}-{key[:12]}"
+        self.folder = store / "features" / self.key
 
-    def __contains__(self, episode_id: str) -> bool:
-        return (self.folder / episode_id).is_dir()
+    def __contains__(self, episode: EpisodeUse) -> bool:
+        return (self.folder / episode.entry).is_dir()
+
+    def drop(self, episode: EpisodeUse) -> None:
+        shutil.rmtree(self.folder / episode.entry, ignore_errors=True)
 
     def frames(self, episode: EpisodeUse) -> np.ndarray:
         every = self.manifest.spec.steps(self.manifest.settings.every)
         return np.union1d(np.arange(0, episode.frames, every), [episode.frames - 1])
 
-    def put(self, episode_id: str, features: Features) -> None:
-        with replacing(self.folder / episode_id) as draft:
-            write_arrays(draft, vars(features))
+    def put(self, episode: EpisodeUse, features: Features) -> None:
+        with adding_folder(self.folder / episode.entry) as draft:
+            write_arrays(draft, [vars(features)])
 
-    def get(self, episode_id: str) -> Features:
-        return Features(**read_arrays(require_entry(self.folder / episode_id))[0])
+    def get(self, episode: EpisodeUse) -> Features:
+        return Features(**Arrays(self.folder / episode.entry).read())

@@ -1,12 +1,12 @@
 """Episodes as the models train on them: a latent and an action for every frame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from foresightil.store.arrays import read_arrays, write_arrays
+from foresightil.store.arrays import Arrays, write_arrays
 from foresightil.store.catalog import EpisodeUse
 
 ROLLOUT_PREFIX = "rollout-"
@@ -32,19 +32,26 @@ def recorded(ids: Iterable[str]) -> list[str]:
     return [each for each in ids if not is_rollout(each)]
 
 
-def write_latents(path: Path, episodes: Sequence[LatentEpisode]) -> None:
-    names = ("latents", "actions", "observed") if episodes else ()
-    arrays = {name: np.concatenate([getattr(episode, name) for episode in episodes]) for name in names}
-    write_arrays(path, arrays, {"episodes": [episode.use.model_dump() for episode in episodes]})
+def write_latents(path: Path, uses: Sequence[EpisodeUse], episodes: Iterable[LatentEpisode]) -> None:
+    parts = ({name: getattr(episode, name) for name in ("latents", "actions", "observed")} for episode in episodes)
+    write_arrays(path, parts, {"episodes": [use.model_dump() for use in uses]})
 
 
-def read_latents(path: Path) -> list[LatentEpisode]:
-    arrays, attributes = read_arrays(path)
-    episodes, end = [], 0
-    for use in map(EpisodeUse.model_validate, attributes["episodes"]):
-        rows = slice(end, end := end + use.frames)
-        episodes.append(LatentEpisode(use, **{name: values[rows] for name, values in arrays.items()}))
-    return episodes
+class LatentFile:
+    """Iterating over it holds only a few episodes at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._arrays = Arrays(path)
+        self.uses = [EpisodeUse.model_validate(use) for use in self._arrays.attributes["episodes"]]
+
+    def __iter__(self) -> Iterator[LatentEpisode]:
+        start = first = stop = 0
+        for use in self.uses:
+            if start + use.frames > stop:
+                first, stop = start, start + max(use.frames, self._arrays.rows_per_read)
+                held = self._arrays.read(slice(first, stop))
+            rows = slice(start - first, (start := start + use.frames) - first)
+            yield LatentEpisode(use, **{name: values[rows] for name, values in held.items()})
 
 
 def interpolate(frames: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from foresightil.evaluation.statistics import paired_difference
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.settings import GateSettings
+from foresightil.training.loop import thinned
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 
@@ -96,6 +97,7 @@ def calibrate_on_held_out(
         frames = data.frames(ids)
         episodes += len(ids)
         decisions += int(((frames - data.first[frames]) % layout.execute == 0).sum())
+        frames = thinned(frames)
         context, goals = data.context(frames), data.latent(data.last[frames])
         for _ in range(IMAGINED_DECISIONS):
             noise = torch.randn(len(frames), layout.chunk, layout.action, device=data.device)

@@ -1,14 +1,15 @@
 """Train the encoder's keypoints, and encode episodes with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from foresightil.errors import TrainingError
 from foresightil.models.base import Layout
-from foresightil.models.encoder import PRINCIPAL_CHANNELS, Encoder, EncoderConfig
+from foresightil.models.encoder import Encoder, EncoderConfig
 from foresightil.models.layers import ResidualMLP, now_and_changes, spread
 from foresightil.progress import track
 from foresightil.settings import EncoderSettings, Timing
@@ -16,17 +17,16 @@ from foresightil.store.catalog import EpisodeUse
 from foresightil.store.features import Features, FeatureStore
 from foresightil.store.latents import LatentEpisode, interpolate
 from foresightil.training.features import load_backbone
-from foresightil.training.loop import Trainer, pick
+from foresightil.training.loop import Trainer, pick, thinned
 from foresightil.training.trajectories import Timeline
+from foresightil.training.view_table import ViewTable
 
 ACTION_WEIGHT, RECONSTRUCTION_WEIGHT = 1.0, 0.5
-AGREEMENT_WEIGHTS = 0.25, 8.0
-"""At the first step and the last. Pressed early, every keypoint settles on the one thing that is easiest to follow."""
+FIRST_AGREEMENT, LAST_AGREEMENT = 0.25, 8.0
+"""Weights over training. Pressed early, every keypoint settles on the one thing that is easiest to follow."""
 RECONSTRUCTED_CHANNELS = 8
 HEAD_WIDTH = 128
 PROJECTION_EPISODES, PROJECTION_FRAMES = 32, 16
-MAX_GRID_BYTES = 1 << 30
-"""Past this, the encoder trains on an even sample of each episode's frames."""
 ROWS_PER_BATCH = 64
 
 
@@ -35,38 +35,42 @@ def train_encoder(
 ) -> tuple[Encoder, dict[str, float]]:
     encoder = _new_encoder(store, timing, settings)
     timeline = Timeline(episodes, encoder.layout, torch.device("cpu"))
-    steps = zip(*(store.episodes.steps(episode.id) for episode in episodes), strict=True)
+    steps = zip(*(store.episodes.steps(episode) for episode in episodes), strict=True)
     state, actions = (torch.from_numpy(np.concatenate(parts)) for parts in steps)
     encoder.state.fit(state)
-    state, every = encoder.state(state), torch.arange(len(state))
-    encoder.actions.fit(state, actions[timeline.ahead(every)])
+    state, shown = encoder.state(state), timeline.by_expert(timeline.experts())
+    some = thinned(shown)
+    encoder.actions.fit(state[some], actions[timeline.ahead(some, timeline.handover)])
+    encoder.actions.limit_to(actions[shown])
     if not encoder.heads:
         return encoder.to(trainer.device), {}
 
-    _fit_projections(encoder, store, episodes)
-    frames, grids, shifts = _load_grids(encoder, store, timeline)
-    blind = F.pad(state, (encoder.layout.visual, 0))[:, None]
-    chunks = encoder.actions.encode(blind[frames], actions[timeline.ahead(frames)]).flatten(1)
+    # A warm start keeps the projections that its keypoints were learned on.
+    if not trainer.inherit_buffers("encoder", nn.ModuleList([encoder.cameras])):
+        _fit_projections(encoder, store, episodes)
+    frames, grids, shifts = _load_grids(trainer, encoder, store, timeline, settings.steps * settings.batch)
+    blind = F.pad(state[frames], (encoder.layout.visual, 0))[:, None]
+    chunks = encoder.actions.encode(blind, actions[timeline.ahead(frames, timeline.handover)]).flatten(1)
     motion = now_and_changes(state[timeline.behind(frames)][:, :, None])
     encoder.to(trainer.device)
-    samples = (each.to(trainer.device) for each in (grids, shifts, motion, chunks))
-    return encoder, _fit_keypoints(trainer, encoder, settings, *samples)
+    samples = (each.to(trainer.device) for each in (shifts, motion, chunks))
+    return encoder, _fit_keypoints(trainer, encoder, settings, grids, *samples)
 
 
 def _fit_keypoints(
     trainer: Trainer,
     encoder: Encoder,
     settings: EncoderSettings,
-    grids: Tensor,
+    grids: ViewTable,
     shifts: Tensor,
     motion: Tensor,
     chunks: Tensor,
 ) -> dict[str, float]:
     """Keypoints should tell what to do, redraw the scene, and stay put when the view shifts."""
-    layout, views = encoder.layout, grids.shape[1]
-    rows = torch.arange(len(grids), device=grids.device)
+    layout, views = encoder.layout, grids.views
+    rows = torch.arange(len(grids), device=trainer.device)
     some = pick(rows, 2048)
-    scenes = grids[some, 0, ..., :RECONSTRUCTED_CHANNELS].float().flatten(1)
+    scenes = grids[some, 0][..., :RECONSTRUCTED_CHANNELS].float().flatten(1)
     scene_mean, scene_spread = scenes.mean(0), spread((scenes - scenes.mean(0)).flatten())
     # Both heads are given the state, which leaves the keypoints free for what only the camera knows.
     act = ResidualMLP(layout.visual + motion.shape[1], chunks.shape[1], HEAD_WIDTH, 2).to(trainer.device)
@@ -75,19 +79,18 @@ def _fit_keypoints(
     def keypoints(row: Tensor, view: Tensor | int) -> Tensor:
         return encoder.keypoints(grids[row, view], shifts[row, view])
 
-    agreement = iter(np.geomspace(*AGREEMENT_WEIGHTS, trainer.steps(settings, len(grids))).tolist())
-
     def loss() -> Tensor:
         row = pick(rows, settings.batch)
         view = torch.randint_like(row, views)
         row, view = row.repeat(2), torch.cat([view, (view + torch.randint_like(row, 1, views)) % views])
         found = keypoints(row, view)
         found = (found - found.mean(0)) / (found.var(0).mean() + 1e-8).sqrt()
-        scene = (grids[row, 0, ..., :RECONSTRUCTED_CHANNELS].flatten(1) - scene_mean) / scene_spread
+        scene = (grids[row, 0][..., :RECONSTRUCTED_CHANNELS].flatten(1) - scene_mean) / scene_spread
+        agreement = FIRST_AGREEMENT * (LAST_AGREEMENT / FIRST_AGREEMENT) ** trainer.progress
         return (
             ACTION_WEIGHT * F.smooth_l1_loss(act(torch.cat([found, motion[row]], dim=1)), chunks[row], beta=0.5)
             + RECONSTRUCTION_WEIGHT * F.mse_loss(redraw(torch.cat([found, motion[row, : layout.state]], dim=1)), scene)
-            + next(agreement, 0) * F.mse_loss(found[: settings.batch], found[settings.batch :])
+            + agreement * F.mse_loss(found[: settings.batch], found[settings.batch :])
         )
 
     trainer.fit("encoder", nn.ModuleList([encoder.cameras, act, redraw]), loss, settings, len(grids))
@@ -98,10 +101,10 @@ def _fit_keypoints(
 
 @torch.inference_mode()
 def encode_episode(encoder: Encoder, store: FeatureStore, episode: EpisodeUse) -> LatentEpisode:
-    state, actions = store.episodes.steps(episode.id)
+    state, actions = store.episodes.steps(episode)
     keypoints, observed = np.zeros((episode.frames, 1, 0), np.float32), np.ones(episode.frames, bool)
     if encoder.heads:
-        features = store.get(episode.id)
+        features = store.get(episode)
         found = np.empty((*features.shifts.shape[:2], encoder.layout.visual), np.float32)
         for rows in _batches(len(found)):
             shifts = torch.from_numpy(features.shifts[rows]).to(encoder.device)
@@ -137,33 +140,38 @@ def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings)
 def _fit_projections(encoder: Encoder, store: FeatureStore, episodes: Sequence[EpisodeUse]) -> None:
     sample = []
     for episode in episodes[:PROJECTION_EPISODES]:  # in id order, which is a random one
-        features = store.get(episode.id)
+        features = store.get(episode)
         sample.append(_values(features, np.linspace(0, len(features.frames) - 1, PROJECTION_FRAMES, dtype=int))[:, 0])
     for number, head in enumerate(encoder.heads):
         head.fit_projection(torch.cat([values[:, number] for values in sample]))
 
 
-def _load_grids(encoder: Encoder, store: FeatureStore, timeline: Timeline) -> tuple[Tensor, Tensor, Tensor]:
-    """The encoded frames' numbers on the timeline, their projected features and their shifts."""
-    settings, side = store.manifest.settings, encoder.backbone.config.side
-    shape = (settings.views, len(encoder.heads), side, side, PRINCIPAL_CHANNELS)
-    counts = np.array([len(store.frames(episode)) for episode in timeline.episodes])
-    counts = np.ceil(counts * min(1, MAX_GRID_BYTES / (2 * np.prod(shape) * counts.sum()))).astype(int)
-    grids = torch.empty(counts.sum(), *shape, dtype=torch.float16)
-    frames, shifts, start, done = [], [], 0, 0
-    for episode, count in track(list(zip(timeline.episodes, counts, strict=True)), "loading features"):
-        features = store.get(episode.id)
-        kept = np.linspace(0, len(features.frames) - 1, count).round().astype(int)
-        for rows in _batches(count):
-            grids[done : (done := done + len(rows))] = _projected(encoder, features, kept[rows])
-        frames.append(start + features.frames[kept])
-        shifts.append(features.shifts[kept])
-        start += episode.frames
-    return torch.from_numpy(np.concatenate(frames)), grids, torch.from_numpy(np.concatenate(shifts))
+def _load_grids(
+    trainer: Trainer, encoder: Encoder, store: FeatureStore, timeline: Timeline, most: int
+) -> tuple[Tensor, ViewTable, Tensor]:
+    """The expert's encoded frames: their numbers on the timeline, their projected features and their shifts."""
+    usable = [np.flatnonzero(episode.by_expert()[store.frames(episode)]) for episode in timeline.episodes]
+    if not (total := sum(map(len, usable))):
+        raise TrainingError("The operator's corrections are too short to hold an encoded frame. Lower features.every.")
+    # More than training can draw would only be loaded to be left unseen.
+    kept = [rows[:: -(-total // most)] for rows in usable]
+    frames, shifts = [], []
+
+    def grids() -> Iterator[Tensor]:
+        start = 0
+        for episode, rows in track(list(zip(timeline.episodes, kept, strict=True)), "loading features"):
+            features = store.get(episode)
+            yield from (_projected(encoder, features, rows[part]).half() for part in _batches(len(rows)))
+            frames.append(start + features.frames[rows])
+            shifts.append(features.shifts[rows])
+            start += episode.frames
+
+    table = ViewTable(grids(), sum(map(len, kept)), trainer.room, trainer.device)
+    return torch.from_numpy(np.concatenate(frames)), table, torch.from_numpy(np.concatenate(shifts))
 
 
 def _batches(count: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(count), -(-count // ROWS_PER_BATCH))
+    return np.array_split(np.arange(count), -(-count // ROWS_PER_BATCH)) if count else []
 
 
 def _values(features: Features, rows: np.ndarray) -> Tensor:

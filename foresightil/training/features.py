@@ -35,7 +35,8 @@ def backbone_weights(settings: BackboneSettings) -> Path:
 
 
 def load_backbone(settings: BackboneSettings) -> Backbone:
-    return Backbone.from_resnet(load_file(backbone_weights(settings)), settings.stages, settings.size)
+    with torch.random.fork_rng(devices=[]):  # features may be rebuilt in the middle of a training that must not notice
+        return Backbone.from_resnet(load_file(backbone_weights(settings)), settings.stages, settings.size)
 
 
 @torch.inference_mode()
@@ -50,15 +51,13 @@ def extract_features(backbone: Backbone, store: FeatureStore, episode: EpisodeUs
     scales = torch.empty(*shape, 1, 1, config.channels)
     for number, camera in enumerate(spec.cameras):
         done = 0
-        for batch in batched(read_video(store.episodes.video(episode.id, camera), frames), FRAMES_PER_BATCH):
+        for batch in batched(read_video(store.episodes.video(episode, camera), frames), FRAMES_PER_BATCH):
             rows = slice(done, done := done + len(batch))
             pixels = backbone.resize(torch.from_numpy(np.stack(batch)))
             views = shifted(pixels, torch.from_numpy(shifts[rows, :, number]).to(pixels.device))
             grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
             step = grids.amax((2, 3), keepdim=True).clamp(min=1e-6) / 255
             levels[rows, :, number], scales[rows, :, number] = (grids / step).round_().byte(), step
-        if done != len(frames):
-            raise ForesightError(f"{store.episodes.video(episode.id, camera)} is cut short. Delete its folder.")
     return Features(frames, (2 * shifts / config.size).astype(np.float32), levels.numpy(), scales.numpy())
 
 

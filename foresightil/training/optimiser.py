@@ -25,6 +25,14 @@ class Soap:
         self.stacks = [_Stack(same) for same in by_shape.values()]
         self.weight_decay, self.steps = weight_decay, 0
 
+    def state(self) -> list[dict[str, Tensor]]:
+        return [{name: value for name, value in vars(stack).items() if torch.is_tensor(value)} for stack in self.stacks]
+
+    def resume(self, state: list[dict[str, Tensor]], steps: int) -> None:
+        self.steps = steps
+        for stack, tensors in zip(self.stacks, state, strict=True):
+            vars(stack).update({name: value.to(stack.momentum.device) for name, value in tensors.items()})
+
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
         """Update every parameter, and clear its gradient."""

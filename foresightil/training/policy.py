@@ -31,25 +31,26 @@ def train_policy(
         temperature=settings.temperature,
     )
     teacher = Policy(config).to(trainer.device)
-    frames = data.frames(data.experts("train"))
-    ends = data.ends_by_task(frames)
+    frames = data.imitated(data.experts("train"))
+    ends = data.ends_by_task(data.frames(data.experts("train")))
+    any_end = data.ending_picker(ends)
     teacher.goals.copy_(torch.stack([_typical(data.latent(each)) for each in ends]))
     # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
     swap_goals = config.goal_conditioned and not goal_per_episode
 
     def condition(at: Tensor) -> Tensor:
-        goals = data.latent(data.any_end(ends, at) if swap_goals else data.last[at])
+        goals = data.latent(any_end(at) if swap_goals else data.last[at])
         context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
         context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1])
         return teacher.condition(context, goals)
 
     def flow_loss(at: Tensor) -> Tensor:
-        return teacher.flow_matching_loss(condition(at), data.chunk(at))
+        return teacher.flow_matching_loss(condition(at), data.chunk(at, data.handover))
 
     trainer.fit("policy", teacher, lambda: flow_loss(pick(frames, settings.batch)), settings, len(frames))
     metrics = {"train_loss": float(flow_loss(pick(frames, CHECK_SAMPLES)))}
     if held_out := data.experts("held_out"):
-        metrics["held_out_loss"] = float(flow_loss(pick(data.frames(held_out), CHECK_SAMPLES)))
+        metrics["held_out_loss"] = float(flow_loss(pick(data.imitated(held_out), CHECK_SAMPLES)))
 
     distilling = settings.model_copy(
         update={"steps": settings.distill_steps, "learning_rate": settings.learning_rate / 2}

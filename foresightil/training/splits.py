@@ -16,8 +16,12 @@ class Split:
     train: list[str]
     unseen: list[str]
 
+    @property
+    def kept(self) -> bool:
+        return self.folder == "."
+
     def label(self, model: str) -> str:
-        return model if self.folder == "." else f"{model}, {self.folder.replace('-', ' ')}"
+        return model if self.kept else f"{model}, {self.folder.replace('-', ' ')}"
 
 
 def splits(episodes: Sequence[EpisodeUse]) -> list[Split]:

@@ -1,6 +1,6 @@
 """Latent episodes laid end to end, and the windows that models draw from them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from foresightil.models.base import Chunk, Context, Latent, Layout
 from foresightil.models.encoder import Encoder
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.latents import LatentEpisode
-from foresightil.training.loop import pick
+from foresightil.training.view_table import Room, ViewTable
 
 
 class Timeline:
@@ -24,12 +24,20 @@ class Timeline:
         self.episode = torch.repeat_interleave(lengths)
         self.last = (lengths.cumsum(0) - 1)[self.episode]
         self.first = self.last + 1 - lengths[self.episode]
-        numbers = [self.tasks.index(episode.task) if episode.task in self.tasks else -1 for episode in episodes]
-        self.task = torch.tensor(numbers, device=device)[self.episode]
+        numbers = {task: number for number, task in enumerate(self.tasks)}
+        self.task = torch.tensor([numbers.get(episode.task, -1) for episode in episodes], device=device)[self.episode]
+        self._expert = torch.from_numpy(np.concatenate([episode.by_expert() for episode in episodes])).to(device)
+        every = torch.arange(len(self.episode), device=device)
+        turns = every[(every == self.last) | (self._expert != self._expert.roll(-1))]
+        self.handover = turns[torch.searchsorted(turns, every)]
+        """The last frame before control passes between the operator and a policy, or else the episode's last."""
+        start, stop = torch.tensor([episode.moving or (0, 0) for episode in episodes], device=device)[self.episode].T
+        self._moving = (every >= self.first + start) & (every < self.first + stop)
 
     def demonstrations(self, split: str | None = None) -> list[EpisodeUse]:
         """Expert episodes of the tasks that there is training data for."""
-        return [e for e in self.episodes if e.role == "expert" and e.task in self.tasks and split in (None, e.split)]
+        tasks = set(self.tasks)
+        return [e for e in self.episodes if e.role == "expert" and e.task in tasks and split in (None, e.split)]
 
     def experts(self, split: str | None = None) -> list[str]:
         return [episode.id for episode in self.demonstrations(split)]
@@ -39,37 +47,62 @@ class Timeline:
         chosen = torch.tensor([episode.id in wanted for episode in self.episodes], device=self.device)
         return chosen[self.episode].nonzero()[:, 0]
 
+    def by_expert(self, ids: Collection[str]) -> Tensor:
+        frames = self.frames(ids)
+        return frames[self._expert[frames]]
+
+    def imitated(self, ids: Collection[str]) -> Tensor:
+        """Without the idle frames at an episode's edges, from which a policy learns to wait for ever."""
+        frames = self.by_expert(ids)
+        return frames[self._moving[frames]] if self._moving[frames].any() else frames
+
     def ends_by_task(self, frames: Tensor) -> list[Tensor]:
         ends = self.last[frames].unique()
         return [ends[self.task[ends] == number] for number in range(len(self.tasks))]
 
-    def any_end(self, ends_by_task: Sequence[Tensor], frames: Tensor) -> Tensor:
-        """For each frame, a random ending of its task."""
-        choices = torch.stack([pick(ends, len(frames)) for ends in ends_by_task], dim=1)
-        return choices.gather(1, self.task[frames, None])[:, 0]
+    def ending_picker(self, ends_by_task: Sequence[Tensor]) -> Callable[[Tensor], Tensor]:
+        """Gives each frame a random ending of its task."""
+        ends, counts = torch.cat(list(ends_by_task)), torch.tensor([*map(len, ends_by_task)], device=self.device)
+        firsts = counts.cumsum(0) - counts
+
+        def any_end(frames: Tensor) -> Tensor:
+            task = self.task[frames]
+            return ends[firsts[task] + torch.randint_like(frames, 1 << 31) % counts[task]]
+
+        return any_end
 
     def behind(self, frames: Tensor) -> Tensor:
         """(batch, context) the frames of each context, oldest first."""
         ages = torch.arange(self.layout.context - 1, -1, -1, device=self.device)
         return torch.maximum(frames[:, None] - self.layout.stride * ages, self.first[frames, None])
 
-    def ahead(self, frames: Tensor) -> Tensor:
-        """(batch, chunk) the frames of each chunk."""
+    def ahead(self, frames: Tensor, until: Tensor | None = None) -> Tensor:
+        """(batch, chunk) the frames of each chunk, which stops at `until` or at the episode's end."""
         steps = torch.arange(self.layout.chunk, device=self.device)
-        return torch.minimum(frames[:, None] + steps, self.last[frames, None])
+        return torch.minimum(frames[:, None] + steps, (self.last if until is None else until)[frames, None])
 
 
 class Trajectories(Timeline):
-    def __init__(self, episodes: Sequence[LatentEpisode], encoder: Encoder) -> None:
-        super().__init__([episode.use for episode in episodes], encoder.layout, encoder.device)
+    def __init__(
+        self, uses: Sequence[EpisodeUse], episodes: Iterable[LatentEpisode], encoder: Encoder, room: Room
+    ) -> None:
+        """The first of `episodes` has every view."""
+        super().__init__(uses, encoder.layout, encoder.device)
         self.codec = encoder.actions
-        self.views = max(episode.latents.shape[1] for episode in episodes)
-        # A rollout has only the unshifted view.
-        latents = [episode.latents.repeat(self.views // episode.latents.shape[1], axis=1) for episode in episodes]
-        self.latents, self.actions, self.observed = (
-            torch.from_numpy(np.concatenate(parts)).to(self.device)
-            for parts in (latents, [e.actions for e in episodes], [e.observed for e in episodes])
-        )
+        actions, observed = [], []
+
+        def latents() -> Iterator[Tensor]:
+            views = 0
+            for episode in episodes:
+                actions.append(episode.actions.copy())
+                observed.append(episode.observed.copy())
+                views = views or episode.latents.shape[1]
+                # A rollout has only the unshifted view.
+                yield torch.from_numpy(episode.latents.repeat(views // episode.latents.shape[1], axis=1))
+
+        self.latents = ViewTable(latents(), len(self.episode), room, self.device)
+        self.views = self.latents.views
+        self.actions, self.observed = (torch.from_numpy(np.concatenate(x)).to(self.device) for x in (actions, observed))
 
     def random_views(self, frames: Tensor) -> Tensor:
         return torch.randint_like(frames, self.views)
@@ -80,8 +113,8 @@ class Trajectories(Timeline):
     def context(self, frames: Tensor, views: Tensor | None = None) -> Context:
         return self.latents[self.behind(frames), 0 if views is None else views[:, None]]
 
-    def chunk(self, frames: Tensor) -> Chunk:
-        return self.codec.encode(self.latent(frames), self.actions[self.ahead(frames)])
+    def chunk(self, frames: Tensor, until: Tensor | None = None) -> Chunk:
+        return self.codec.encode(self.latent(frames), self.actions[self.ahead(frames, until)])
 
     def transitions(self, ids: Collection[str], observed: bool = False) -> Tensor:
         """Frames with a whole stride after them; if `observed`, only those whose two ends were really seen."""

@@ -11,12 +11,11 @@ from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, log_s
 from foresightil.models.world_model import WorldModel
 from foresightil.settings import UncertaintySettings
 from foresightil.store.latents import recorded
-from foresightil.training.loop import Trainer, pick
+from foresightil.training.loop import Trainer, pick, thinned
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 from foresightil.training.world_model import error
 
-MAX_TRANSITIONS = 30_000
 CHECK_FOLDS = 5
 RIDGE = 1e-3
 
@@ -32,7 +31,7 @@ def train_uncertainty(
     for world_model, split in world_models:
         heads.append(_train_network(trainer, data, world_model, split, settings))
         if split.unseen:
-            at = _sample(data.require_transitions(split.unseen))
+            at = thinned(data.require_transitions(split.unseen))
             context, chunk = data.context(at), data.chunk(at)
             prediction = world_model(context, chunk)
             unseen.append((at, heads[-1].evidence(context, chunk, prediction), error(prediction.latent, data, at)))
@@ -59,7 +58,7 @@ def _train_network(
     trainer: Trainer, data: Trajectories, world_model: WorldModel, split: Split, settings: UncertaintySettings
 ) -> Uncertainty:
     head = Uncertainty(UncertaintyConfig(layout=data.layout, width=settings.width)).to(trainer.device)
-    frames = _sample(data.require_transitions(split.train))
+    frames = thinned(data.require_transitions(split.train))
     context, chunk = data.context(frames), data.chunk(frames)
     prediction = world_model(context, chunk)
     clues, targets = head.clues(prediction), log_size(error(prediction.latent, data, frames))
@@ -71,7 +70,7 @@ def _train_network(
         part = pick(rows, settings.batch)
         return F.smooth_l1_loss(head.network(inputs[part])[:, 0], targets[part])
 
-    trainer.fit(split.label("uncertainty head"), head, loss, settings, len(frames))
+    trainer.fit(split.label("uncertainty head"), head, loss, settings, len(frames), split.kept)
     return head
 
 
@@ -79,7 +78,3 @@ def _read_out(evidence: Tensor, errors: Tensor) -> Tensor:
     inputs = evidence.double()
     gram = inputs.T @ inputs + RIDGE * max(1, len(inputs)) * torch.eye(inputs.shape[1])
     return torch.linalg.solve(gram, inputs.T @ log_size(errors).double()).float()
-
-
-def _sample(frames: Tensor) -> Tensor:
-    return frames[:: 1 + len(frames) // MAX_TRANSITIONS]

@@ -26,27 +26,30 @@ def train_value(
 ) -> Value:
     config = ValueConfig(layout=data.layout, width=settings.width, depth=settings.depth, tasks=data.tasks)
     model, stride = Value(config).to(trainer.device), data.layout.stride
-    frames = data.frames(split.train)
+    frames = data.by_expert(split.train)
     # A fold may hold none of a rare task's episodes; its goal is then all that the fold takes from them.
     everyone = data.ends_by_task(data.frames(data.experts("train")))
     ends = [own if len(own) else all_ for own, all_ in zip(data.ends_by_task(frames), everyone, strict=True)]
 
+    any_end = data.ending_picker(ends)
+
     def loss() -> Tensor:
         start = pick(frames, settings.batch)
         kind, share, wait = torch.rand(3, len(start), device=start.device)
-        last = data.last[start]
+        last = data.handover[start]
         goal = torch.where(kind < LAST_FRAME_GOALS, last, start + ((last - start) * share).long())
         # A geometric number of strides after the start: VIP's discounted visits.
         now = torch.minimum(start + stride * ((1 - wait).log() / math.log(settings.discount)).long(), goal)
         following, third = torch.minimum(now + stride, goal), torch.minimum(now + 2 * stride, goal)
-        shown = goal if goal_per_episode else torch.where(kind < SWAPPED_GOALS, data.any_end(ends, start), goal)
+        swapped = (kind < SWAPPED_GOALS) & (last == data.last[start])
+        shown = goal if goal_per_episode else torch.where(swapped, any_end(start), goal)
         at = torch.cat([start, now, following, third, shown])
         embedded = model.embed(data.with_noise(data.latent(at, data.random_views(at)), NOISE))
         at_start, at_now, at_following, at_third, at_goal = embedded.chunk(5)
         vip = vip_loss(at_start, at_now, at_following, at_goal, (goal - now) / stride, settings.discount)
         return vip + settings.straightening * turning_loss(at_now, at_following, at_third, third > following)
 
-    trainer.fit(split.label("value"), model, loss, settings, len(frames))
+    trainer.fit(split.label("value"), model, loss, settings, len(frames), split.kept)
     model.goals.copy_(torch.stack([model.embed(data.latent(each)).mean(0) for each in ends]))
     model.scale.copy_(spread(_values(model, data, pick(frames, SCALE_SAMPLES), goal_per_episode)))
     return model

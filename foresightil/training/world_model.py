@@ -10,7 +10,7 @@ from foresightil.models.layers import root_mean_square, spread
 from foresightil.models.world_model import Prediction, WorldModel, WorldModelConfig
 from foresightil.settings import WorldModelSettings
 from foresightil.store.latents import is_rollout, recorded
-from foresightil.training.loop import Trainer, pick
+from foresightil.training.loop import Trainer, pick, thinned
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 
@@ -33,7 +33,7 @@ def train_world_model(trainer: Trainer, data: Trajectories, split: Split, settin
         views = data.random_views(at)
         return model.loss(data.context(at, views), data.chunk(at), data.latent(at + stride, views))
 
-    trainer.fit(split.label("world model"), model, loss, settings, len(frames) + len(played))
+    trainer.fit(split.label("world model"), model, loss, settings, len(frames) + len(played), split.kept)
     model.doubt_scale.copy_(spread(model.doubt(predict(model, data, some))))
     return model
 
@@ -51,7 +51,7 @@ def check_world_models(models: Sequence[tuple[WorldModel, Split]], data: Traject
     errors, changes = [], []
     for model, split in models:
         if split.unseen:
-            frames = data.require_transitions(recorded(split.unseen))
+            frames = thinned(data.require_transitions(recorded(split.unseen)))
             errors.append(error(predict(model, data, frames).latent, data, frames))
             changes.append(error(data.latent(frames), data, frames))
     mean_error, mean_change = (float(torch.cat(each).mean()) for each in (errors, changes))

@@ -1,13 +1,16 @@
 from foresightil.bundle.layout import MODEL_FOLDERS, write_bundle
 from foresightil.files import read_json, replacing_folder
 from foresightil.pipeline.stage import METRICS, RECORD, Stage
-from foresightil.store.catalog import read_catalog
+from foresightil.store.catalog import EpisodeUse, read_catalog
+
+IN_LINEAGE = {*EpisodeUse.model_fields, "source", "scripted"}
+"""Not an episode's name in its source or its findings, which can show a user's folders."""
 
 
 def run(stage: Stage) -> None:
     models = {name: stage.input(f"models/{name}") for name in (*MODEL_FOLDERS, "calibrate")}
     lineage = {
-        "episodes": [row.model_dump() for row in read_catalog(stage.input("catalog.parquet")).in_use],
+        "episodes": [row.model_dump(include=IN_LINEAGE) for row in read_catalog(stage.input("catalog.parquet")).in_use],
         "stages": {
             name: read_json(at / RECORD) for name, at in (models | {"rollouts": stage.input("rollouts")}).items()
         },

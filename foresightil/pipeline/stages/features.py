@@ -1,14 +1,11 @@
 """Run the backbone on the episodes whose features the store lacks."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from foresightil.files import hash_file, write_text
-from foresightil.models.device import pick_device, prepare_process
+from foresightil.pipeline.feature_supply import SuppliedFeatures
 from foresightil.pipeline.stage import Stage
-from foresightil.progress import track
 from foresightil.store.catalog import EpisodeUse, read_catalog
-from foresightil.store.features import FeatureManifest, FeatureStore
-from foresightil.training.features import backbone_weights, extract_features, load_backbone
+from foresightil.store.features import FeatureManifest
+from foresightil.training.features import backbone_weights
 
 
 def run(stage: Stage) -> None:
@@ -21,14 +18,5 @@ def run(stage: Stage) -> None:
         backbone_hash=hash_file(backbone_weights(settings.features.backbone)) if catalog.spec.cameras else None,
         episodes=[EpisodeUse(**row.model_dump()) for row in catalog.in_use],
     )
-    store = FeatureStore(stage.workspace.store, manifest)
-    if catalog.spec.cameras and (missing := [episode for episode in manifest.episodes if episode.id not in store]):
-        backbone = load_backbone(settings.features.backbone).to(pick_device(settings.device))
-
-        def encode(episode: EpisodeUse) -> None:
-            store.put(episode.id, extract_features(backbone, store, episode))
-
-        # An episode to a thread keeps decoding and writing busy too, and its result independent of their number.
-        with ThreadPoolExecutor(settings.threads, initializer=prepare_process, initargs=(1,)) as pool:
-            list(track(pool.map(encode, missing), "features", len(missing)))
+    SuppliedFeatures(stage, manifest)
     write_text(stage.output("features.json"), manifest.model_dump_json())

@@ -10,6 +10,6 @@ from foresightil.training.encoder import encode_episode
 def run(stage: Stage) -> None:
     work = ModelStage(stage)
     store, encoder = work.features(), work.load(Encoder, "encoder")
-    episodes = [encode_episode(encoder, store, episode) for episode in track(store.manifest.episodes, "latents")]
+    episodes = (encode_episode(encoder, store, episode) for episode in track(store.manifest.episodes, "latents"))
     with replacing(stage.output("latents")) as draft:
-        write_latents(draft, episodes)
+        write_latents(draft, store.manifest.episodes, episodes)

@@ -19,5 +19,5 @@ def run(stage: Stage) -> None:
             rollouts = loop.run(decider, seeds, "rollouts", settings.rollouts.noise)
         episodes = [as_episode(number, each, decider.policy.config.tasks[0]) for number, each in enumerate(rollouts)]
     with replacing(stage.output("rollouts")) as draft:
-        write_latents(draft, episodes)
+        write_latents(draft, [episode.use for episode in episodes], episodes)
         stage.write_record(draft)

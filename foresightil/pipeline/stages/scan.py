@@ -2,15 +2,25 @@
 
 from foresightil.files import replacing_folder
 from foresightil.pipeline.fingerprint import code_fingerprint
-from foresightil.pipeline.stage import Stage, read_graph
-from foresightil.store.catalog import build_catalog
+from foresightil.pipeline.graph import read_graph
+from foresightil.pipeline.stage import Stage
+from foresightil.store.catalog import Catalog, build_catalog
 from foresightil.store.source_list import SourceList
+from foresightil.workspace import Workspace
 
 
 def run(stage: Stage) -> None:
-    catalog = build_catalog(SourceList(stage.workspace))
-    with replacing_folder(stage.output("scan")) as draft:
-        (draft / "episodes.json").write_text(catalog.model_dump_json(), encoding="utf-8")
+    write_scan(stage.workspace, scan_files(stage.workspace, build_catalog(SourceList(stage.workspace))))
+
+
+def scan_files(workspace: Workspace, catalog: Catalog) -> dict[str, bytes]:
+    """The stage's output, by path under `data/scan`."""
+    code = {f"code/{name}": code_fingerprint(name).encode() for name in read_graph(workspace)}
+    return {"episodes.json": catalog.model_dump_json().encode(), **code}
+
+
+def write_scan(workspace: Workspace, files: dict[str, bytes]) -> None:
+    with replacing_folder(workspace.data / "scan") as draft:
         (draft / "code").mkdir()
-        for name in read_graph(stage.workspace):
-            (draft / "code" / name).write_text(code_fingerprint(name), encoding="utf-8")
+        for name, content in files.items():
+            (draft / name).write_bytes(content)

@@ -1,0 +1,119 @@
+"""Bring a workspace up to date, or say what would run.
+
+Stages run in this process and DVC records each, which spares every one a start of Python and of torch.
+"""
+
+import gc
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from foresightil.errors import ForesightError
+from foresightil.params_file import assign, read_settings
+from foresightil.pipeline.dvc_repo import commit, undo_stopped_commit
+from foresightil.pipeline.episode_changes import EpisodeChanges
+from foresightil.pipeline.graph import SCAN, leading_to, read_graph, upstream
+from foresightil.pipeline.leftovers import remove_leftovers
+from foresightil.pipeline.preflight import check_settings
+from foresightil.pipeline.stage import run_stage
+from foresightil.pipeline.stages.scan import scan_files, write_scan
+from foresightil.pipeline.staleness import EPISODES_CHANGED, Staleness
+from foresightil.pipeline.warm import WarmStart
+from foresightil.progress import console
+from foresightil.store.catalog import Catalog, build_catalog, require_any, require_enough
+from foresightil.store.source_list import SourceList
+from foresightil.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RunResult:
+    ran: list[str]
+    episodes_converted: int
+    episodes_encoded: int
+    episodes_retired: int
+    """Removed from their sources since the last run."""
+    episodes_set_aside: int
+    """Broken, or excluded by the user."""
+    episodes_excluded_by_user: int
+    episodes_with_findings: int
+
+
+def run_pipeline(
+    workspace: Workspace, target: str | None = None, assignments: Sequence[str] = (), warm: bool | None = None
+) -> RunResult:
+    """`warm` goes on from the last models if True; if False, it trains again those that were started so."""
+    names = [name for name in leading_to(read_graph(workspace), target) if name != SCAN]
+    with workspace.locked():
+        check_settings(read_settings(workspace.params, assignments))
+        if assignments:
+            assign(workspace.params, assignments)
+        workspace = Workspace(workspace.root)
+        remove_leftovers(workspace)
+        undo_stopped_commit(workspace)
+        catalog, start = _catalog(workspace), WarmStart(workspace)
+        (require_enough if "encoder" in names else require_any)(catalog.in_use)
+        check_settings(workspace.settings, catalog.spec)
+        if warm:
+            start.begin(catalog)
+        # Models of a warm run that was given up halfway would be neither kind.
+        cold = warm is False or (warm is None and start.unfinished)
+        scanned = scan_files(workspace, catalog)
+        staleness, ran, counts = Staleness(workspace, scanned), list[str](), Counter[str]()
+        for name in names:
+            if not (staleness.reasons(name) or (cold and start.started_warm(name))):
+                continue
+            if not ran:
+                counts["retired"] = EpisodeChanges.since_last_run(workspace, catalog).retired
+                write_scan(workspace, scanned)
+                commit(workspace, SCAN)
+            counts += run_stage(workspace, name, start.parent(name) if warm else None)
+            _require_same_settings(workspace, name)
+            commit(workspace, name)
+            staleness.committed(name)
+            ran.append(name)
+            gc.collect()  # a stage's training data hangs in reference cycles
+        if "uncertainty" in names and "value" in names:
+            start.end()
+    return RunResult(
+        ran,
+        counts["converted"],
+        counts["encoded"],
+        counts["retired"],
+        episodes_set_aside=len(catalog.rows) - len(catalog.in_use),
+        episodes_excluded_by_user=sum(bool(row.excluded) and not row.broken for row in catalog.rows),
+        episodes_with_findings=sum(bool(row.findings) for row in catalog.in_use),
+    )
+
+
+def stale_stages(workspace: Workspace) -> dict[str, list[str]]:
+    """Why each stage would run, in the order that they would. It may be asked while a run is at work."""
+    check_settings(workspace.settings)
+    catalog, start = _catalog(workspace), WarmStart(workspace)
+    staleness, stale = Staleness(workspace, scan_files(workspace, catalog)), dict[str, list[str]]()
+    for name in staleness.graph:
+        reasons = [] if name == SCAN else staleness.reasons(name)
+        if EPISODES_CHANGED in reasons:
+            reasons[reasons.index(EPISODES_CHANGED)] = str(EpisodeChanges.since_last_run(workspace, catalog))
+        if start.unfinished and start.started_warm(name):
+            reasons.append("a warm run is unfinished; `run --warm` finishes it")
+        if not reasons and (waits := [each for each in upstream(staleness.graph, name) if each in stale]):
+            reasons = [f"it follows {', '.join(waits)}"]
+        if reasons:
+            stale[name] = reasons
+    return stale
+
+
+def _catalog(workspace: Workspace) -> Catalog:
+    sources = SourceList(workspace)
+    catalog = build_catalog(sources)
+    for label, cause in sources.offline.items():
+        console.print(f"The source {label} cannot be read, so the episodes that it last held are kept. {cause}")
+    return catalog
+
+
+def _require_same_settings(workspace: Workspace, stage: str) -> None:
+    """DVC records the settings that are in the file now, which must be the ones that were used."""
+    now = read_settings(workspace.params)
+    for section in read_graph(workspace)[stage].params:
+        if getattr(now, section, None) != getattr(workspace.settings, section, None):
+            raise ForesightError(f"{section} changed in params.yaml during this run. Run again.")

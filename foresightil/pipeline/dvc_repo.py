@@ -1,0 +1,99 @@
+"""What is asked of DVC itself: to hash and record outputs, and to fetch those of other commits."""
+
+import logging
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from foresightil.errors import ForesightError
+from foresightil.files import replacing
+from foresightil.pipeline.git import commits_of, is_tracked
+from foresightil.workspace import Workspace
+
+LOCK = "dvc.lock"
+MAX_PAST_COMMITS = 50
+
+
+@contextmanager
+def open_repo(workspace: Workspace) -> Iterator[Any]:
+    """The workspace's DVC repository, made if need be, with DVC's own chatter and analytics off."""
+    os.environ["DVC_NO_ANALYTICS"] = "1"
+    # Imported late: DVC takes longer to load than a run with nothing to do may take in all.
+    from dvc.repo import Repo
+
+    from foresightil.pipeline.dvc_config import configure_dvc
+
+    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    with chdir(workspace.root), redirect_stdout(sys.stderr), _failures():
+        configure_dvc(workspace.root)
+        with Repo(str(workspace.root)) as repo:
+            yield repo
+
+
+def lock_file(workspace: Workspace) -> Path:
+    """DVC rewrites its lock file in place, so while a copy of the one before exists, that is the whole one."""
+    return before if (before := _lock_before(workspace)).exists() else workspace.root / LOCK
+
+
+def commit(workspace: Workspace, stage: str) -> None:
+    """Record a stage that has just run, and put its outputs in DVC's cache."""
+    lock = workspace.root / LOCK
+    with replacing(_lock_before(workspace)) as draft:
+        draft.write_bytes(lock.read_bytes() if lock.exists() else b"")
+    with open_repo(workspace) as repo:
+        repo.commit(stage, force=True, relink=False)
+    _lock_before(workspace).unlink()
+
+
+def undo_stopped_commit(workspace: Workspace) -> None:
+    if (before := _lock_before(workspace)).exists():
+        (workspace.root / ".dvc" / "tmp" / "rwlock").unlink(missing_ok=True)  # also rewritten in place
+        shutil.move(before, workspace.root / LOCK)
+
+
+def hash_output(workspace: Workspace, path: str) -> str:
+    from dvc_data.hashfile.build import build
+
+    with open_repo(workspace) as repo:
+        built = build(repo.cache.local, str(workspace.root / path), repo.fs, "md5", dry_run=True, ignore=repo.dvcignore)
+        return str(built[2].hash_info.value)
+
+
+def past_datasets(workspace: Workspace) -> Iterator[Any]:
+    """For each commit's `data/lerobot`, what opens its files from DVC's cache or remote.
+
+    After a merge the lock file names one side's dataset, and the other side's episodes are only in its commit.
+    """
+    if not is_tracked(workspace.root):
+        return
+    os.environ["DVC_NO_ANALYTICS"] = "1"
+    from dvc.api import DVCFileSystem
+
+    def open_file(files: Any, name: str) -> IO[bytes]:
+        with _failures():
+            return files.open(f"data/lerobot/{name}", "rb")
+
+    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    for commit_hash in commits_of(workspace.root, LOCK, MAX_PAST_COMMITS):
+        with _failures():
+            files = DVCFileSystem(str(workspace.root), rev=commit_hash)
+        yield partial(open_file, files)
+
+
+@contextmanager
+def _failures() -> Iterator[None]:
+    try:
+        yield
+    except (ForesightError, OSError):
+        raise
+    except Exception as error:  # DVC's own, and those of its databases when the disk is full
+        raise ForesightError(f"DVC: {error} {error.__cause__ or ''}".strip()) from None
+
+
+def _lock_before(workspace: Workspace) -> Path:
+    return workspace.local / f"{LOCK}.before"

@@ -1,0 +1,85 @@
+"""Warm starts: the models that `run --warm` goes on from, and whether it may."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from foresightil.errors import TrainingError
+from foresightil.files import PARTIAL, hash_path, read_json, replacing_folder
+from foresightil.pipeline.stage import RECORD
+from foresightil.store.catalog import Catalog
+from foresightil.workspace import Workspace
+
+TRAINED_STAGES = ("encoder", "policy", "world_model", "value", "uncertainty")
+SECTIONS = ("features", "timing", "goals")
+SIZES = ("width", "depth", "keypoints", "members")
+"""These and `SECTIONS` decide what a network's weights mean."""
+REMEDY = "Run without --warm."
+IDS_SHOWN = 3
+
+
+class WarmStart:
+    """The parents are put aside until the run ends, so that a stopped one goes on from the same."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.folder = workspace, workspace.local / "warm"
+
+    @property
+    def unfinished(self) -> bool:
+        return self.folder.exists()
+
+    def begin(self, catalog: Catalog) -> None:
+        models = self.folder if self.unfinished else self.workspace.data / "models"
+        if lacking := [name for name in TRAINED_STAGES if not (models / name / RECORD).exists()]:
+            raise TrainingError(f"There is no earlier {' or '.join(lacking)} to continue from. {REMEDY}")
+        records = {name: read_json(models / name / RECORD) for name in TRAINED_STAGES}
+        encoder = hash_path(models / "encoder")
+        if any(record["inputs"].get("models/encoder", encoder) != encoder for record in records.values()):
+            raise TrainingError(f"The last run stopped halfway, so its models do not belong together. {REMEDY}")
+        self._require_same_networks(records)
+        _require_still_allowed(records, catalog)
+        if not self.unfinished:
+            with replacing_folder(self.folder) as draft:
+                for name in TRAINED_STAGES:
+                    shutil.copytree(models / name, draft / name)
+
+    def parent(self, stage: str) -> Path | None:
+        return self.folder / stage if stage in TRAINED_STAGES else None
+
+    def started_warm(self, stage: str) -> bool:
+        record = self.workspace.data / "models" / stage / RECORD
+        return record.exists() and bool(read_json(record)["parent"])
+
+    def end(self) -> None:
+        if self.unfinished:
+            # Renamed first, so that no half of it is ever taken for parents.
+            shutil.rmtree(self.folder.rename(self.folder.with_name(f"{PARTIAL}warm")))
+
+    def _require_same_networks(self, records: dict[str, Any]) -> None:
+        now, changed = self.workspace.settings.model_dump(), set()
+        for name, record in records.items():
+            then = record["settings"]
+            changed |= {key for key in SECTIONS if then.get(key, now[key]) != now[key]}
+            changed |= {f"{name}.{key}" for key in SIZES if then[name].get(key) != now[name].get(key)}
+        if changed:
+            raise TrainingError(f"The last models were made with other {', '.join(sorted(changed))}. {REMEDY}")
+
+
+def _require_still_allowed(records: dict[str, Any], catalog: Catalog) -> None:
+    """A model cannot unlearn an episode. Each generation passes this check, so no ancestor needs looking at."""
+    rows, faults = {row.id: row for row in catalog.rows}, {}
+    for name, record in records.items():
+        for use in ("trained_on", "validated_on"):
+            for episode in record[use]:
+                if not (row := rows.get(episode)) or row.excluded:
+                    faults[episode] = "excluded" if row else "removed"
+                elif use == "trained_on" and name in ("encoder", "policy", "value") and row.role != "expert":
+                    faults[episode] = "marked as play"
+                elif use == "trained_on" and name == "policy" and row.split != "train":
+                    faults[episode] = "held out"
+    if faults:
+        shown = ", ".join(f"{episode} ({how})" for episode, how in sorted(faults.items())[:IDS_SHOWN])
+        raise TrainingError(
+            f"The last models saw episodes that have since been taken out of training ({len(faults)}): {shown}. "
+            f"A warm start would keep what they taught. {REMEDY}"
+        )
