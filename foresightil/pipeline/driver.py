@@ -107,7 +107,8 @@ def _catalog(workspace: Workspace) -> Catalog:
     sources = SourceList(workspace)
     catalog = build_catalog(sources)
     for label, cause in sources.offline.items():
-        console.print(f"The source {label} cannot be read, so the episodes that it last held are kept. {cause}")
+        if cause:
+            console.print(f"The source {label} cannot be read, so the episodes that it last held are kept. {cause}")
     return catalog
 
 

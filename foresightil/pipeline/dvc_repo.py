@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager, redirect_stdout
@@ -53,7 +52,11 @@ def commit(workspace: Workspace, stage: str) -> None:
 def undo_stopped_commit(workspace: Workspace) -> None:
     if (before := _lock_before(workspace)).exists():
         (workspace.root / ".dvc" / "tmp" / "rwlock").unlink(missing_ok=True)  # also rewritten in place
-        shutil.move(before, workspace.root / LOCK)
+        if before.stat().st_size:
+            before.replace(workspace.root / LOCK)
+        else:
+            (workspace.root / LOCK).unlink(missing_ok=True)
+            before.unlink()
 
 
 def hash_output(workspace: Workspace, path: str) -> str:

@@ -17,6 +17,8 @@ SAME_RATE = 0.06
 """Rates that differ by less than this share count as one; recorders seldom reach the rate that they aim at."""
 DROPPED = 1.75
 """A wait of this many usual intervals means that a sample was lost."""
+PAUSE, IRREGULAR_SHARE = 5, 0.15
+"""The same for an irregular clock, which is one with this share of its waits far from a whole number of intervals."""
 MAX_GAP_SECONDS = 2.0
 MAX_DRIFT_STEPS = 1.5
 SHORT_SECONDS, SHORT_SHARE = 0.5, 0.1
@@ -45,7 +47,15 @@ def interval(times: np.ndarray) -> float:
     steps = np.diff(times)
     if not (steps > 0).any():
         return np.inf
-    return float(steps[steps < DROPPED * np.median(steps[steps > 0])].mean())
+    longest = PAUSE if is_irregular(times) else DROPPED
+    return float(steps[steps < longest * np.median(steps[steps > 0])].mean())
+
+
+def is_irregular(times: np.ndarray) -> bool:
+    """A steady clock that loses samples still waits whole intervals. A loop that runs as fast as it can does not."""
+    steps = np.diff(times)
+    waits = steps / np.median(steps[steps > 0]) if (steps > 0).any() else steps
+    return bool(np.mean(abs(waits - np.rint(waits)) > 0.25) > IRREGULAR_SHARE) if len(steps) else False
 
 
 def same_rate(one: float, other: float) -> bool:
@@ -140,6 +150,8 @@ def _gaps(name: str, times: np.ndarray, start: float, end: float) -> str | None:
     gaps = waits[waits >= DROPPED * usual]
     if len(gaps) and gaps.max() > MAX_GAP_SECONDS:
         raise BrokenEpisodeError(f"nothing was recorded in {name} for {gaps.max():.1f} s")
+    if len(gaps) and is_irregular(times):
+        return f"the rate of {name} is irregular: waits of {waits.min():.3f} to {waits.max():.3f} s"
     return f"dropped frames in {name}: {int(np.rint(gaps / usual - 1).sum())} of {len(times)}" if len(gaps) else None
 
 

@@ -8,14 +8,14 @@ from foresightil.sources.reader import Reader
 HDF5 = ("*.hdf5", "*.h5", "*.hdf")
 # Module, class and markers. "/pattern" matches inside a folder; any other pattern, a file's name. The first match wins.
 READERS: list[tuple[str, str, tuple[str, ...]]] = [
-    ("foresightil.sources.lerobot", "LeRobot", ("/meta/info.json",)),
-    ("foresightil.sources.diffusion_zarr", "DiffusionZarr", ("/meta/episode_ends", "/replay_buffer.zarr", "*.zip")),
-    ("foresightil.sources.droid", "Droid", ("/trajectory.h5",)),
-    ("foresightil.sources.robomimic", "Robomimic", HDF5),
-    ("foresightil.sources.aloha", "Aloha", HDF5),
-    ("foresightil.sources.yam", "Yam", ("/*.npy", "/write_complete.flag")),
-    ("foresightil.sources.ros", "RosBag", ("/metadata.yaml", "*.mcap", "*.db3")),
-    ("foresightil.sources.gello", "Gello", ("/*.pkl",)),
+    ("foresightil.sources.lerobot.reader", "LeRobot", ("/meta/info.json", "/meta_data/info.json")),
+    ("foresightil.sources.diffusion.reader", "DiffusionZarr", ("/meta/episode_ends", "/replay_buffer.zarr", "*.zip")),
+    ("foresightil.sources.hdf5.droid", "Droid", ("/trajectory.h5",)),
+    ("foresightil.sources.hdf5.robomimic", "Robomimic", HDF5),
+    ("foresightil.sources.hdf5.aloha", "Aloha", HDF5),
+    ("foresightil.sources.yam.reader", "Yam", ("/*.npy", "/write_complete.flag")),
+    ("foresightil.sources.ros.reader", "RosBag", ("/metadata.yaml", "/*_0.mcap*", "/*_0.db3*", "*.mcap", "*.db3")),
+    ("foresightil.sources.gello.reader", "Gello", ("/*.pkl",)),
 ]
 KNOWN = "LeRobot, Diffusion Policy zarr, robomimic, LIBERO, Isaac Lab, ALOHA, DROID, YAM, ROS 2 bag, MCAP or GELLO"
 

@@ -102,7 +102,13 @@ def camera_keys(selectors: Sequence[str]) -> dict[str, str]:
 def _cameras(recordings: Sequence[Recording], given: KeyMapping) -> list[str]:
     present = {key: camera for recording in recordings for key, camera in recording.cameras.items()}
     absent = {key: why for each in reversed(recordings) for key, why in each.absent.items() if key not in present}
-    selectors = sorted(set(present if given.cameras is None else given.cameras))
+    # A camera that most episodes never meant to have must not make them broken.
+    usual = [
+        key
+        for key in present
+        if 2 * sum(key in each.cameras or key in each.absent for each in recordings) > len(recordings)
+    ]
+    selectors = sorted(set((usual or present) if given.cameras is None else given.cameras))
     keys = camera_keys(selectors).values()
     if lost := [key for key in absent if key in keys or (given.cameras is None and not present)]:
         causes = "".join(f"\n  {key}: {absent[key]}" for key in lost)

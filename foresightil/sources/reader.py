@@ -3,11 +3,31 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.streams import Recording
+
+
+@dataclass(frozen=True)
+class Boundary:
+    """Where a source's files may really be, once links are followed."""
+
+    roots: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, source: Path) -> "Boundary":
+        """In the Hub's cache, a snapshot's files are links to the blobs of its repository or of the whole cache."""
+        for folder in (source, *source.parents):
+            if folder.parent.name == "snapshots" and (repository := folder.parents[1]).name.startswith("datasets--"):
+                return cls((repository.resolve(), (repository.parent / "blobs").resolve()))
+        return cls((source.resolve(),))
+
+    def holds(self, path: Path) -> bool:
+        real = path.resolve()
+        return any(map(real.is_relative_to, self.roots))
 
 
 class Reader(ABC):
@@ -18,7 +38,7 @@ class Reader(ABC):
 
     title: ClassVar[str]
 
-    def __init__(self, path: Path, boundary: Path) -> None:
+    def __init__(self, path: Path, boundary: Boundary) -> None:
         self.path, self.boundary = path, boundary
 
     @staticmethod
@@ -43,7 +63,7 @@ class Reader(ABC):
 
     def inside(self, path: Path) -> Path:
         """Every path goes through here before it is opened."""
-        if not path.resolve().is_relative_to(self.boundary):
+        if not self.boundary.holds(path):
             raise BrokenEpisodeError(f"{path.name} leads out of the source, so it is not read")
         if path.exists() and not (path.is_file() or path.is_dir()):
             raise BrokenEpisodeError(f"{path.name} is not a plain file")

@@ -8,7 +8,7 @@ from pathlib import Path
 from foresightil.errors import BrokenEpisodeError, ForesightError, SourceError
 from foresightil.files import hash_value, signature
 from foresightil.sources.formats import KNOWN, reader_for
-from foresightil.sources.reader import Reader, natural
+from foresightil.sources.reader import Boundary, Reader, natural
 from foresightil.sources.streams import Recording
 
 MAX_DEPTH = 8
@@ -62,7 +62,7 @@ class Source:
         """With `title`, recordings in other formats are passed over."""
         if not path.exists():
             raise SourceError(f"{path} does not exist.")
-        self.path, self._boundary, self._wanted = path, _boundary(path), title
+        self.path, self._boundary, self._wanted = path, Boundary.of(path), title
         self._examples: dict[str, Path] = {}
         self.episodes: list[Found] = []
         self._search(path, 0)
@@ -77,7 +77,7 @@ class Source:
         name = path.relative_to(self.path).as_posix() if depth else ""
         try:
             with reading():
-                if not path.resolve().is_relative_to(self._boundary):
+                if not self._boundary.holds(path):
                     raise BrokenEpisodeError(f"it is a link that leads out of the source; add {path.name} by itself")
                 if kind := reader_for(path) if path.is_file() or path.is_dir() else None:
                     self._take(kind, path, name)
@@ -109,11 +109,3 @@ class Source:
         if self.path.suffix.lower() in ARCHIVES:
             return f"{self.path.name} is an archive. Unpack it, and add the folder."
         return f"{self.path} is not in a format that can be read, and holds none within {MAX_DEPTH} folders: {KNOWN}."
-
-
-def _boundary(path: Path) -> Path:
-    """The source itself; but in the Hub's cache, a snapshot's files are links to the `blobs` beside it."""
-    for folder in (path, *path.parents):
-        if folder.parent.name == "snapshots" and (folder.parents[1] / "blobs").is_dir():
-            return folder.parents[1].resolve()
-    return path.resolve()

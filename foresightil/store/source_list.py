@@ -41,7 +41,7 @@ class SourceList:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.offline: dict[str, str] = {}
-        """The sources that `listing` could not read, each with the cause."""
+        """The sources that `listing` could not read, each with the cause, unless it was never expected here."""
         self._locations_file = workspace.local / "locations.json"
         self._robot_file = workspace.sources / "robot.json"
 
@@ -71,7 +71,7 @@ class SourceList:
         from foresightil.sources.source import Source
 
         path = self.location(label)
-        if record.hub and not (path and path.exists()):
+        if record.hub:  # which asks nothing of the Hub if the cache has all of it
             from foresightil.sources.hub import fetch
 
             path = fetch(record.hub.repo, record.hub.commit)[0]
@@ -88,7 +88,7 @@ class SourceList:
         path, reading, last = self.location(label), self.reading(record), self.seen(label)
         now = last
         if not (path and path.exists()):
-            self.offline[label] = f"It is not at {path}." if path else "It is not on this machine."
+            self.offline[label] = f"It is not at {path}." if path and not record.hub else ""
         elif (last.signature, last.reading) != (files := signature(path), reading.key):
             try:
                 now = survey(self.open(label, record), reading, files, last, self.workspace.settings.threads)

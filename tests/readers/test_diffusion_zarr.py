@@ -9,8 +9,8 @@ from helpers import write_zarr
 from painted import number_in, painted, read_source, write_mp4
 
 from foresightil.errors import BrokenEpisodeError, SourceError
+from foresightil.sources.diffusion.files import Folder
 from foresightil.sources.source import Source
-from foresightil.sources.zarr_files import Folder
 
 
 def recorded(count=3, rows=10, picture=painted):

@@ -9,7 +9,7 @@ from helpers import REPOSITORY
 from painted import number_in, painted, read_source
 
 from foresightil.errors import BrokenEpisodeError, SourceError
-from foresightil.sources.plain_pickle import load_fields
+from foresightil.sources.gello.plain_pickle import load_fields
 
 
 def step(number):

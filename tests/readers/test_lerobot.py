@@ -17,7 +17,7 @@ from foresightil.errors import SourceError
 from foresightil.params_file import recipe_settings
 from foresightil.pipeline.curation import exclude_episodes
 from foresightil.pipeline.intake import add_source
-from foresightil.sources import lerobot_tables
+from foresightil.sources.lerobot import tables
 from foresightil.sources.listed import REENCODED
 from foresightil.sources.source import Source
 from foresightil.store.catalog import build_catalog
@@ -159,9 +159,9 @@ def test_clips_are_cut_in_spite_of_rounding(v3, error):
 def test_a_row_group_that_episodes_share_is_read_once_if_it_is_small(v3, monkeypatch, kept_bytes):
     for path in v3.glob("data/*/*"):
         edit_table(path, {})
-    streamed, stream = [], lerobot_tables.Table.stream
-    monkeypatch.setattr(lerobot_tables, "KEPT_BYTES", kept_bytes)
-    monkeypatch.setattr(lerobot_tables.Table, "stream", lambda *given: streamed.append(given) or stream(*given))
+    streamed, stream = [], tables.Table.stream
+    monkeypatch.setattr(tables, "KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(tables.Table, "stream", lambda *given: streamed.append(given) or stream(*given))
     assert len(whole(v3)) == 5
     assert ([key for _, _, key in streamed].count(WRIST) == 2) == bool(kept_bytes)
 

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 
 from foresightil.errors import SourceError
 from foresightil.files import signature
-from foresightil.sources.ros_messages import FRAME_NOTE, known_types
+from foresightil.sources.ros.messages import FRAME_NOTE, known_types
 
 START, STEP, ROWS = 1_770_000_000 * 10**9, 50_000_000, 12
 NUMBERS = [*range(ROWS)]

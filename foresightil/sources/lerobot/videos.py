@@ -7,8 +7,8 @@ import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.clock import SHORT_SECONDS, SHORT_SHARE, interval, same_rate
-from foresightil.sources.lerobot_layout import Layout, is_shared
-from foresightil.sources.lerobot_tables import require_content
+from foresightil.sources.lerobot.layout import Layout, is_shared
+from foresightil.sources.lerobot.tables import require_content
 from foresightil.sources.pictures import VideoFile
 from foresightil.sources.streams import Camera
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.lerobot_tables import opened
+from foresightil.sources.lerobot.tables import opened
 
 type Record = dict[str, Any]
 

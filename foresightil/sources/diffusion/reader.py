@@ -8,13 +8,13 @@ from zipfile import ZipFile
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.diffusion_videos import camera_name, paired
+from foresightil.sources.diffusion.cameras import Pictures, holds_pictures, is_depth
+from foresightil.sources.diffusion.files import Files, Folder, Zip
+from foresightil.sources.diffusion.metadata import array_document, arrays_under, attributes, holds_numbers
+from foresightil.sources.diffusion.rows import Rows
+from foresightil.sources.diffusion.videos import camera_name, paired
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording, Vector
-from foresightil.sources.zarr_cameras import Pictures, holds_pictures, is_depth
-from foresightil.sources.zarr_files import Files, Folder, Zip
-from foresightil.sources.zarr_metadata import array_document, arrays_under, attributes, holds_numbers
-from foresightil.sources.zarr_rows import Rows
 
 ENDS, BUFFER, CLOCK = "meta/episode_ends", "replay_buffer.zarr", "timestamp"
 BOOKKEEPING = (CLOCK, "stage", "step_idx")
@@ -115,12 +115,7 @@ class DiffusionZarr(Reader):
     def _video_names(self) -> list[str]:
         """Of all episodes, so that one which lacks a video is known to."""
         folders = [self.path / "videos" / episode for episode in self.episodes()] if self._store != self.path else []
-        found = {
-            path.name
-            for folder in folders
-            if folder.resolve().is_relative_to(self.boundary)
-            for path in folder.glob("[!.]*.mp4")
-        }
+        found = {path.name for folder in folders if self.boundary.holds(folder) for path in folder.glob("[!.]*.mp4")}
         # The recorder always films, and counts its cameras from 0.
         was_filmed = {CLOCK, "stage"} <= self._arrays.keys() or (bool(folders) and folders[0].parent.exists())
         return sorted(found) or ["0.mp4"] * (was_filmed and self._store.name == BUFFER and not self._pictures)

@@ -16,7 +16,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.ros_storage import Channel
+from foresightil.sources.ros.storage import Channel
 
 TRAJECTORY, FRAME_NOTE = "trajectory_msgs/msg/JointTrajectory", "rosbag_recorder/msg/ImageMetadata"
 RAW = ("sensor_msgs/msg/Image", "foxglove.RawImage")

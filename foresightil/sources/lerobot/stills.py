@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.lerobot_layout import Layout
-from foresightil.sources.lerobot_tables import Rows, as_array, nesting
+from foresightil.sources.lerobot.layout import Layout
+from foresightil.sources.lerobot.tables import Rows, as_array, nesting
 from foresightil.sources.pictures import as_bytes, decode_still, require_size
 from foresightil.sources.streams import Camera
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.clock import interval, same_rate
-from foresightil.sources.hdf5 import arrays, as_dict, member, opened, seconds, streams, text, values
+from foresightil.sources.hdf5.arrays import arrays, as_dict, member, opened, seconds, streams, text, values
 from foresightil.sources.pictures import VideoFile, as_rgb
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording

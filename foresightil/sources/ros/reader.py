@@ -9,15 +9,15 @@ from ruamel.yaml import YAML, YAMLError
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.reader import Reader, natural
-from foresightil.sources.ros_messages import COMPRESSED, RAW
-from foresightil.sources.ros_pictures import bag_camera
-from foresightil.sources.ros_roles import roles
-from foresightil.sources.ros_storage import journal
-from foresightil.sources.ros_topics import TASK_TOPICS, Bag
-from foresightil.sources.ros_vectors import bag_vectors
-from foresightil.sources.ros_videos import times_file, video_files, videos_beside
+from foresightil.sources.ros.messages import COMPRESSED, RAW
+from foresightil.sources.ros.pictures import bag_camera
+from foresightil.sources.ros.roles import roles
+from foresightil.sources.ros.storage import journal
+from foresightil.sources.ros.topics import TASK_TOPICS, Bag
+from foresightil.sources.ros.vectors import bag_vectors
+from foresightil.sources.ros.videos import times_file, video_files, videos_beside
 from foresightil.sources.streams import Camera, Recording
-from foresightil.sources.yam_layout import EXPORTED, layout
+from foresightil.sources.yam.layout import EXPORTED, layout
 
 METADATA, HEADING = "metadata.yaml", "rosbag2_bagfile_information"
 STORAGE = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
@@ -30,7 +30,11 @@ class RosBag(Reader):
     def recognises(path: Path) -> bool:
         if path.is_file():
             return True
-        if (metadata := path / METADATA).is_symlink() or not metadata.is_file():  # not opened before it is checked
+        if not (metadata := path / METADATA).exists():
+            # The recorder names its files after their folder, and writes the metadata last.
+            stored = [file.name.partition(".")[0].rpartition("_")[0] for file in _storage_files(path)]
+            return set(stored) == {path.name}
+        if metadata.is_symlink() or not metadata.is_file():  # not opened before it is checked
             return bool(_storage_files(path))
         with metadata.open("rb") as file:
             start = file.read(4096)
@@ -72,6 +76,8 @@ class RosBag(Reader):
         )
 
     def _metadata(self) -> tuple[list[Path], dict[str, Any]]:
+        if not (self.path / METADATA).exists():
+            raise BrokenEpisodeError(f"it is cut off: it has no {METADATA}; `ros2 bag reindex` can make one")
         try:
             metadata = YAML(typ="safe").load(self.inside(self.path / METADATA).read_bytes())[HEADING]
             # Early versions put the folder's name first. Either kind of slash may follow it.
@@ -88,7 +94,7 @@ class RosBag(Reader):
             return video_files(self.path)
         # Videos beside several lone files could belong to any of them.
         folder = self.path.parent
-        videos = video_files(folder) if folder.resolve().is_relative_to(self.boundary) else []
+        videos = video_files(folder) if self.boundary.holds(folder) else []
         return videos if videos and len(_storage_files(folder)) == 1 else []
 
     def _cameras(self, bag: Bag) -> tuple[dict[str, Camera], dict[str, str]]:

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.hdf5 import arrays, member, opened, positive, seconds, streams, text, values
+from foresightil.sources.hdf5.arrays import arrays, member, opened, positive, seconds, streams, text, values
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Recording, Vector
 

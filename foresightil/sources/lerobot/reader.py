@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.lerobot_layout import Layout
-from foresightil.sources.lerobot_meta import Metadata, first_text, number
-from foresightil.sources.lerobot_stills import picture_columns, still_camera, still_files
-from foresightil.sources.lerobot_tables import Rows, nesting
-from foresightil.sources.lerobot_videos import Videos
-from foresightil.sources.reader import Reader
+from foresightil.sources.lerobot.layout import Layout
+from foresightil.sources.lerobot.meta import Metadata, first_text, number
+from foresightil.sources.lerobot.stills import picture_columns, still_camera, still_files
+from foresightil.sources.lerobot.tables import Rows, nesting
+from foresightil.sources.lerobot.videos import Videos
+from foresightil.sources.reader import Boundary, Reader
 from foresightil.sources.streams import Camera, Recording, Vector
 
 STATES, ACTIONS = ("observation.state", "observation/state", "state"), ("action", "actions")
@@ -28,7 +28,7 @@ BOOKKEEPING = re.compile(
 class LeRobot(Reader):
     title = "LeRobot"
 
-    def __init__(self, path: Path, boundary: Path) -> None:
+    def __init__(self, path: Path, boundary: Boundary) -> None:
         super().__init__(path, boundary)
         self._lock = threading.Lock()
         self._surveyed: tuple[Layout, Videos] | None = None

@@ -15,8 +15,8 @@ import zarr
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.files import hash_value
-from foresightil.sources.zarr_files import Files
-from foresightil.sources.zarr_metadata import require_harmless
+from foresightil.sources.diffusion.files import Files
+from foresightil.sources.diffusion.metadata import require_harmless
 
 MAX_BYTES, MAX_CHUNKS = 1 << 30, 500_000
 """The most that is decoded in one piece, and the most chunks of one episode."""

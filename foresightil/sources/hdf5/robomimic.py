@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.hdf5 import arrays, as_dict, member, opened, positive, streams, text, values
+from foresightil.sources.hdf5.arrays import arrays, as_dict, member, opened, positive, streams, text, values
 from foresightil.sources.pictures import as_rgb
 from foresightil.sources.reader import Reader, natural
 from foresightil.sources.streams import Camera, Recording, Vector

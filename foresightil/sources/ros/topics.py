@@ -13,8 +13,8 @@ from google.protobuf.message import DecodeError
 from rosbags.serde import SerdeError
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.ros_messages import COMPRESSED, FRAME_NOTE, RAW, decoder, numbers, stamp
-from foresightil.sources.ros_storage import Channel, messages
+from foresightil.sources.ros.messages import COMPRESSED, FRAME_NOTE, RAW, decoder, numbers, stamp
+from foresightil.sources.ros.storage import Channel, messages
 
 MAX_DELAY_SECONDS = 0.5
 """Stamps that are usually further than this from the time of arrival come from another clock."""

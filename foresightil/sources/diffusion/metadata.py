@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.zarr_files import Files
+from foresightil.sources.diffusion.files import Files
 
 MAX_DEPTH = 3
 # Each only turns bytes into numbers. Others, such as `pickle`, would run what the store tells them to.

@@ -7,7 +7,7 @@ import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.clock import EVENT_SECONDS, MAX_GAP_SECONDS, interval
-from foresightil.sources.ros_topics import Bag, Topic
+from foresightil.sources.ros.topics import Bag, Topic
 from foresightil.sources.streams import Vector
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.lerobot_meta import Metadata
-from foresightil.sources.lerobot_tables import Rows, table_at
+from foresightil.sources.lerobot.meta import Metadata
+from foresightil.sources.lerobot.tables import Rows, table_at
 from foresightil.sources.reader import natural
 
 VIDEOS, STILLS = (".mp4", ".mkv", ".mov", ".avi", ".webm"), (".png", ".jpg", ".jpeg")

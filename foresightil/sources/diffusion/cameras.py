@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
+from foresightil.sources.diffusion.metadata import type_name
+from foresightil.sources.diffusion.rows import Rows
 from foresightil.sources.pictures import as_bytes, require_size, white_level
 from foresightil.sources.streams import Camera
-from foresightil.sources.zarr_metadata import type_name
-from foresightil.sources.zarr_rows import Rows
 
 MIN_SIDE, MAX_VIEWS = 8, 16
 CHANNELS = (1, 3, 4)

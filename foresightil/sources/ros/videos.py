@@ -8,7 +8,7 @@ import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.pictures import VideoFile
-from foresightil.sources.ros_topics import Bag, Topic
+from foresightil.sources.ros.topics import Bag, Topic
 from foresightil.sources.streams import Camera
 
 type Inside = Callable[[Path], Path]

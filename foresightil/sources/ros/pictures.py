@@ -14,9 +14,9 @@ from PIL import Image
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.pictures import decode_still, require_size
-from foresightil.sources.ros_messages import RAW, decoder
-from foresightil.sources.ros_storage import messages
-from foresightil.sources.ros_topics import Bag, Topic
+from foresightil.sources.ros.messages import RAW, decoder
+from foresightil.sources.ros.storage import messages
+from foresightil.sources.ros.topics import Bag, Topic
 from foresightil.sources.streams import Camera, Picture
 
 # Bytes for each pixel, and which of them are red, green and blue.

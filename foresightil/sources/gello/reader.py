@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
+from foresightil.sources.gello.plain_pickle import load_fields
 from foresightil.sources.pictures import as_bytes, require_size, white_level
-from foresightil.sources.plain_pickle import load_fields
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording, Vector
 

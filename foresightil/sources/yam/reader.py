@@ -17,7 +17,7 @@ from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.pictures import VideoFile
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording, Vector
-from foresightil.sources.yam_layout import ARMS, RECORDED, STREAMED, layout
+from foresightil.sources.yam.layout import ARMS, RECORDED, STREAMED, layout
 
 FLAG, METADATA, JOINTS, VIDEOS = "write_complete.flag", "metadata.json", "[!.]*-joint_pos.npy", "[!.]*-images-*.mp4"
 USUAL_FPS = 30
@@ -73,8 +73,8 @@ class Yam(Reader):
 
     def _streams(self, paths: list[Path]) -> Recording:
         # Imported late: the usual folder needs none of the bag libraries.
-        from foresightil.sources.ros_topics import Bag
-        from foresightil.sources.ros_vectors import bag_vectors
+        from foresightil.sources.ros.topics import Bag
+        from foresightil.sources.ros.vectors import bag_vectors
 
         bag = Bag([self.inside(path) for path in paths])
         vectors = bag_vectors(bag)

@@ -1,0 +1,37 @@
+"""Run the command as a user does, and measure it."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+COMMAND = str(Path(sys.executable).with_name("foresightil"))
+
+
+def seconds(folder: Path, *arguments: object) -> float:
+    began = time.perf_counter()
+    subprocess.run([COMMAND, *map(str, arguments)], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def measure(folder: Path, *arguments: object) -> tuple[float, float]:
+    """Seconds, and the peak of resident memory summed over all of the command's processes, in GB."""
+    began, peak = time.perf_counter(), 0
+    process = psutil.Popen([COMMAND, *map(str, arguments)], cwd=folder, stdout=sys.stderr)
+    while True:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
+        with suppress(psutil.TimeoutExpired):
+            if process.wait(0.25):
+                sys.exit(f"foresightil {arguments} failed")
+            return time.perf_counter() - began, peak / 1e9
+
+
+def answer(folder: Path, *arguments: object) -> Any:
+    command = [COMMAND, *map(str, arguments), "--json"]
+    return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)

@@ -1,0 +1,1 @@
+"""GELLO's pickles."""

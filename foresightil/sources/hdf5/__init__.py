@@ -1,0 +1,1 @@
+"""The formats that are HDF5 files."""

@@ -1,0 +1,1 @@
+"""The YAM vendor's recorder."""
