@@ -13,7 +13,7 @@ import torch
 from foresightil import Controller
 from foresightil.models.encoder import VISUAL_SPREAD
 from foresightil.sim.recording import record_episodes
-from foresightil.store.video import read_video, write_video
+from foresightil.store.video import Encoding, read_video, write_video
 
 
 def main(bundle: str) -> None:
@@ -27,7 +27,7 @@ def main(bundle: str) -> None:
     print("pixels   crf   bytes a frame   change in the latent, as a share of its spread")
     with tempfile.TemporaryDirectory() as folder:
         for pixel_format, crf in [("yuv420p", 30), ("yuv420p", 10), *(("yuv444p", crf) for crf in (30, 18, 10, 0))]:
-            write_video(path := Path(folder, "video.mp4"), frames, 10, crf, pixel_format)
+            write_video(path := Path(folder, "video.mp4"), frames, 10, Encoding(frames.shape[1:3], pixel_format, crf))
             change = (visual(np.stack(list(read_video(path, range(len(frames)))))) - live).square().mean().sqrt()
             print(f"{pixel_format}  {crf:3}   {path.stat().st_size / len(frames):13.0f}   {change / VISUAL_SPREAD:.3f}")
 

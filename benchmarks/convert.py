@@ -7,6 +7,7 @@ ways to run them. Each side is timed as a whole command, and again without loadi
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from synthetic import FPS, JOINTS, write_episodes
 
 from foresightil.store.video import KEYFRAME_INTERVAL, Encoding
 
-CASES = {"96 px": (200, 150, (96, 96)), "480 x 640": (20, 300, (480, 640))}
+CASES = {"96 px": (100, 150, (96, 96)), "480 x 640": (12, 300, (480, 640))}
 PICTURES, KEY = "observations/images/camera_0", "observation.images.camera_0"
 TRIAL_SHARE = 0.1
 WAYS = [
@@ -75,17 +76,22 @@ def we_write(source: Path, root: Path) -> float:
 
 
 def quality(dataset: Path, files: list[Path]) -> str:
-    """Of the first video's first episode, whichever that is."""
-    videos = sorted(dataset.glob("videos/**/*.mp4"))
-    with av.open(videos[0]) as video:
-        seen = np.stack([frame.to_ndarray(format="rgb24") for frame in islice(video.decode(video=0), 20)])
-    error = min(((h5py.File(path)[PICTURES][:20] - seen.astype("f4")) ** 2).mean() for path in files)
+    """Of the start of the first file's episode, in whichever video that is."""
+    videos, errors = list(dataset.glob("videos/**/*.mp4")), []
+    with h5py.File(files[0]) as file:
+        recorded = file[PICTURES][:20].astype("f4")
+    for path in videos:
+        with av.open(path) as video:
+            seen = [frame.to_ndarray(format="rgb24") for frame in islice(video.decode(video=0), 20)]
+        errors.append(((recorded - np.stack(seen)) ** 2).mean())
+    error = min(errors)
     return f"{10 * np.log10(255**2 / error):.1f} dB, {sum(path.stat().st_size for path in videos) / 1e6:.0f} MB"
 
 
 def compare(title: str, folder: Path) -> None:
     episodes, frames, size = CASES[title]
     write_episodes(source := folder / "source", range(episodes), frames, size)
+    os.sync()  # or whoever runs first pays for writing the source
     files, trial = sorted(source.iterdir()), max(2, int(TRIAL_SHARE * episodes))
     trials = [lerobot_writes(files[:trial], folder / f"trial-{n}", size, way) for n, way in enumerate(WAYS)]
     fastest = int(np.argmin(trials))

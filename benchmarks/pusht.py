@@ -5,33 +5,13 @@ uv run python benchmarks/pusht.py SOURCE WORKSPACE
 
 import argparse
 import json
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-COMMAND = str(Path(sys.executable).with_name("foresightil"))
-
-
-def measure(workspace: Path, *arguments: str) -> tuple[float, float]:
-    """Seconds, and the peak of resident memory summed over all of the command's processes, in GB."""
-    began, peak = time.perf_counter(), 0
-    process = psutil.Popen([COMMAND, *arguments], cwd=workspace, stdout=sys.stderr)
-    while True:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-        with suppress(psutil.TimeoutExpired):
-            if process.wait(0.25):
-                sys.exit(f"foresightil {' '.join(arguments)} failed")
-            return time.perf_counter() - began, peak / 1e9
+from measuring import answer, measure
 
 
 def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
-    command = [COMMAND, "evaluate", "--episodes", str(episodes), "--seed", str(seed), "--json"]
-    summary = json.loads(subprocess.run(command, cwd=workspace, stdout=subprocess.PIPE, check=True).stdout)
+    summary = answer(workspace, "evaluate", "--episodes", episodes, "--seed", seed)
     print(f"\n{title}: {episodes} episodes, evaluation seed {seed}")
     for mode, figures in summary.items():
         gain = figures.pop("difference", {}).get("score")
@@ -58,8 +38,6 @@ def main() -> None:
     steps = ["add", str(options.source.resolve())], ["run", "bundle", *(f"--set={each}" for each in options.set)]
     seconds, memory = zip(*(measure(workspace, *step) for step in steps), strict=True)
     print(f"add to finished bundle: {sum(seconds):.0f} s, {max(memory):.2f} GB")
-    for step in (["--help"], ["episodes", "--json"], ["status"], ["run", "bundle"]):
-        print(f"foresightil {' '.join(step)}, with nothing to do: {measure(workspace, *step)[0]:.2f} s")
     report(workspace, "With the simulator", options.episodes, options.starts)
     measure(workspace, "run", "bundle", "--set", "simulator=null")
     report(workspace, "From the demonstrations alone", options.episodes, options.starts)

@@ -27,7 +27,7 @@ def write_episodes(folder: Path, numbers: range, frames: int, size: tuple[int, i
 def _film(places: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     (height, width), (scene, noise) = size, _scene(size)
     pictures = np.empty((len(places), *size, 3), np.uint8)
-    for number, (top, left, row, column) in enumerate(((places + 1) / 8 * [height, width, 3 * height, 3 * width])):
+    for number, (top, left, row, column) in enumerate((places + 1) / 8 * [height, width, 3 * height, 3 * width]):
         pictures[number] = scene[int(top) :, int(left) :][:height, :width]
         pictures[number, int(row) :, int(column) :][: height // 6, : height // 6] = 200, 60, 40
         pictures[number] += noise[number % NOISE_PATTERNS]

@@ -16,9 +16,14 @@ def code_fingerprint(stage: str) -> str:
     waiting = [f"foresightil.pipeline.stages.{stage}"]
     while waiting:
         if (module := waiting.pop()) not in sources and (source := _source(module)) is not None:
-            sources[module] = source
-            waiting += [name for match in _MODULE.finditer(source) for name in _names(match[0])]
+            sources[module], mentioned = _digest(source)
+            waiting += mentioned
     return hash_value(sources)
+
+
+@cache
+def _digest(source: str) -> tuple[str, list[str]]:
+    return hash_value(source), [name for match in _MODULE.finditer(source) for name in _names(match[0])]
 
 
 def _names(mention: str) -> set[str]:
