@@ -26,9 +26,7 @@ def main() -> None:
     seconds(workspace, "exclude", *later, "--why", "not recorded yet")
     seconds(workspace, "run", "bundle", *(f"--set={each}" for each in options.set))
     seconds(workspace, "include", *later)
-    print(
-        f"{len(recorded) - len(later)} episodes, then {len(later)} more; {options.episodes} starts of seed {options.starts}"
-    )
+    print(f"{len(recorded) - len(later)} episodes, then {len(later)} more; {options.episodes} starts")
     for how in ("--warm", "--cold"):
         taken = seconds(workspace, "run", "bundle", how)
         summary = answer(workspace, "evaluate", "--episodes", options.episodes, "--seed", options.starts)

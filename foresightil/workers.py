@@ -1,15 +1,33 @@
-"""Worker processes that end with their parent."""
+"""Work side by side, in threads or in processes that end with their parent."""
 
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from foresightil.errors import ForesightError
+
+MANY, NEIGHBOURS = 64, 8
+_job: list[Callable[[Any], Any]] = []
+
+
+def side_by_side[T, R](job: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
+    """In order. Threads start at once, but wait for each other in Python; for many items, processes repay their start.
+
+    Each process is sent `job` once, and then items that lie together.
+    """
+    if len(items) < MANY or workers == 1:
+        with ThreadPoolExecutor(workers) as threads:
+            yield from threads.map(job, items)
+    else:
+        with worker_pool(workers, partial(_take_job, job)) as pool:
+            yield from pool.map(_do_job, items, chunksize=NEIGHBOURS)
 
 
 @contextmanager
@@ -22,6 +40,14 @@ def worker_pool(workers: int, prepare: Callable[[], None] | None = None) -> Iter
         raise ForesightError("A worker process died. If memory ran out, lower `threads`; then run again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _take_job(job: Callable[[Any], Any]) -> None:
+    _job.append(job)
+
+
+def _do_job(item: Any) -> Any:
+    return _job[0](item)
 
 
 def _start_worker(prepare: Callable[[], None] | None) -> None:

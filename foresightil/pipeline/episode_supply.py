@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from foresightil.errors import BrokenEpisodeError, ForesightError, SourceError
 from foresightil.pipeline.dvc_repo import past_datasets
 from foresightil.progress import track
 from foresightil.store.catalog import EpisodeUse
-from foresightil.store.episodes import EpisodeStore
+from foresightil.store.episodes import EpisodeStore, convert_episode
 from foresightil.store.refill import refill
 from foresightil.store.source_list import SourceList, SourceRecord
+from foresightil.workers import side_by_side
 from foresightil.workspace import Workspace
 
 IDS_SHOWN = 3
@@ -50,31 +51,22 @@ def supply_episodes(workspace: Workspace, store: EpisodeStore, episodes: Sequenc
 def _convert(
     sources: SourceList, label: str, record: SourceRecord, store: EpisodeStore, wanted: Sequence[EpisodeUse]
 ) -> int:
-    by_name = {found.name: found for found in sources.open(label, record).episodes}
+    source = sources.open(label, record)
     sources.listing(label, record)
-    seen, reading = sources.seen(label), sources.reading(record)
-    names = {episode.id + episode.timing: episode.name for episode in seen.episodes if episode.name in by_name}
-    here = [episode for episode in wanted if episode.entry in names]
-
-    def convert(use: EpisodeUse) -> None:
-        found = by_name[names[use.entry]]
-
-        def confirm() -> None:
-            # A recorder may be writing to the same files.
-            if found.stamp() != seen.stamps.get(found.name) and reading.listed(found).id != use.id:
-                raise BrokenEpisodeError("its content changed")
-
-        try:
-            episode = reading.episode(found)
-            if (len(episode.action), episode.timing) != (use.frames, use.timing):
-                raise BrokenEpisodeError("its length changed")
-            store.put(use, episode, confirm)
-        except BrokenEpisodeError as error:
-            sources.forget(label)
-            raise SourceError(f"{found.name} is no longer as it was listed: {error}. Run again.") from None
-
-    with ThreadPoolExecutor(sources.workspace.settings.threads) as pool:
-        return len(list(track(pool.map(convert, here), f"converting {label}", len(here)))) if here else 0
+    seen, by_entry = sources.seen(label), {use.entry: use for use in wanted}
+    # In the source's own order, in which neighbours share chunks and files.
+    listed = (
+        (each.name, by_entry.pop(each.id + each.timing, None)) for each in seen.episodes if each.name in seen.stamps
+    )
+    if not (here := [(name, seen.stamps[name], use) for name, use in listed if use]):
+        return 0
+    job = partial(convert_episode, source, sources.reading(record), store)
+    try:
+        converted = side_by_side(job, here, sources.workspace.settings.threads)
+        return len(list(track(converted, f"converting {label}", len(here))))
+    except BrokenEpisodeError as error:
+        sources.forget(label)
+        raise SourceError(f"An episode is no longer as it was listed: {error}. Run again.") from None
 
 
 def _missing(missing: Sequence[EpisodeUse], causes: dict[str, tuple[str, str]], trouble: str) -> SourceError:

@@ -1,8 +1,9 @@
 """A file or folder as the user gave it: the recordings in it, whichever reader they need."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from foresightil.errors import BrokenEpisodeError, ForesightError, SourceError
@@ -58,12 +59,15 @@ class Found:
 
 
 class Source:
-    def __init__(self, path: Path, title: str | None = None) -> None:
-        """With `title`, recordings in other formats are passed over."""
+    def __init__(self, path: Path, title: str | None = None, known: Collection[str] = ()) -> None:
+        """With `title`, other formats are passed over. The files and folders in `known` were recognised before."""
         if not path.exists():
             raise SourceError(f"{path} does not exist.")
         self.path, self._boundary, self._wanted = path, Boundary.of(path), title
         self._examples: dict[str, Path] = {}
+        self._known = set(known)
+        self._kind: type[Reader] | None = None
+        self.parts: list[str] = []
         self.episodes: list[Found] = []
         self._search(path, 0)
         if len(self._examples) > 1:
@@ -73,13 +77,24 @@ class Source:
             raise SourceError(self._why_empty())
         self.title = next(iter(self._examples), title or "")
 
+    def episode(self, name: str) -> Found:
+        return self._by_name.get(name) or Found(name, None, fault="it is gone from its source")
+
+    @cached_property
+    def _by_name(self) -> dict[str, Found]:
+        return {found.name: found for found in self.episodes}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Readers hold locks and open files, so another process opens the source for itself."""
+        return Source, (self.path, self.title, self.parts)
+
     def _search(self, path: Path, depth: int) -> None:
         name = path.relative_to(self.path).as_posix() if depth else ""
         try:
             with reading():
                 if not self._boundary.holds(path):
                     raise BrokenEpisodeError(f"it is a link that leads out of the source; add {path.name} by itself")
-                if kind := reader_for(path) if path.is_file() or path.is_dir() else None:
+                if kind := self._recognise(path, name):
                     self._take(kind, path, name)
                 # A linked folder inside the source is searched where it really is.
                 descends = not kind and path.is_dir() and not path.is_symlink() and depth < MAX_DEPTH
@@ -93,9 +108,16 @@ class Source:
             if not child.name.startswith((".", "__MACOSX")):
                 self._search(child, depth + 1)
 
+    def _recognise(self, path: Path, name: str) -> type[Reader] | None:
+        if self._kind and name in self._known:  # which spares opening thousands of files to find ten new ones
+            return self._kind
+        return reader_for(path) if path.is_file() or path.is_dir() else None
+
     def _take(self, kind: type[Reader], path: Path, name: str) -> None:
         if self._wanted in (None, kind.title):
             self._examples.setdefault(kind.title, path)
+            self._kind = kind
+            self.parts.append(name)
             reader = kind(path, self._boundary)
             for key in reader.episodes():
                 self.episodes.append(Found("/".join(filter(None, [name, key])) or path.name, reader, key))

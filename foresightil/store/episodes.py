@@ -5,24 +5,23 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from foresightil.errors import DamagedError
+from foresightil.errors import BrokenEpisodeError, DamagedError
 from foresightil.files import adding_folder, hash_file, hash_value
+from foresightil.sources.episode import Episode
 from foresightil.sources.pictures import as_rgb
+from foresightil.sources.source import Source
 from foresightil.sources.streams import Picture
 from foresightil.spec import ACTION, STATE, RobotSpec
 from foresightil.store import statistics
 from foresightil.store.catalog import EpisodeUse
+from foresightil.store.listing import Reading
 from foresightil.store.video import CODEC, Encoding, write_video
-
-if TYPE_CHECKING:
-    from foresightil.sources.episode import Episode
 
 FORMAT = 1
 STEPS, RECORD = "steps.parquet", "entry.json"
@@ -59,7 +58,7 @@ class EpisodeStore:
     def drop(self, episode: EpisodeUse) -> None:
         shutil.rmtree(self.folder / episode.entry, ignore_errors=True)
 
-    def put(self, use: EpisodeUse, episode: "Episode", confirm: Callable[[], None]) -> None:
+    def put(self, use: EpisodeUse, episode: Episode, confirm: Callable[[], None]) -> None:
         """`confirm` may still stop it, once everything has been read."""
         with adding_folder(self.folder / use.entry) as draft:
             pixels = {}
@@ -86,6 +85,22 @@ class EpisodeStore:
 
     def video(self, episode: EpisodeUse, camera: str) -> Path:
         return self.folder / episode.entry / f"{camera}.mp4"
+
+
+def convert_episode(source: Source, reading: Reading, store: EpisodeStore, listed: tuple[str, str, EpisodeUse]) -> None:
+    """`listed` has its name in the source, and its stamp from when it was given its id."""
+    name, stamp, use = listed
+    found = source.episode(name)
+
+    def confirm() -> None:
+        # A recorder may be writing to the same files.
+        if found.stamp() != stamp and reading.listed(found).id != use.id:
+            raise BrokenEpisodeError(f"the content of {name} changed")
+
+    episode = reading.episode(found)
+    if (len(episode.action), episode.timing) != (use.frames, use.timing):
+        raise BrokenEpisodeError(f"the length of {name} changed")
+    store.put(use, episode, confirm)
 
 
 def finish_entry(draft: Path, steps: Mapping[str, np.ndarray], pixels: dict[str, list[list[float]]]) -> EntryRecord:

@@ -1,8 +1,9 @@
 """Which episodes a source holds. Only those whose files changed are read again."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from foresightil.progress import track
 from foresightil.settings import KeyMapping
 from foresightil.sources.listed import ID_LENGTH, ListedEpisode
 from foresightil.spec import RobotSpec
+from foresightil.workers import side_by_side
 
 if TYPE_CHECKING:
     from foresightil.sources.episode import Episode
@@ -37,8 +39,10 @@ class Reading:
     def episode(self, found: "Found") -> "Episode":
         # Imported late: with nothing new to read, a run never loads a format's library.
         from foresightil.sources.episode import Episode
+        from foresightil.sources.source import reading
 
-        return Episode(found.read(), self.mapping, self.robot, self.check_names)
+        with reading():
+            return Episode(found.read(), self.mapping, self.robot, self.check_names)
 
     def listed(self, found: "Found") -> ListedEpisode:
         from foresightil.sources.inspection import inspect
@@ -51,30 +55,35 @@ class Seen(BaseModel):
 
     signature: str = ""
     reading: str = ""
+    parts: list[str] = []
     stamps: dict[str, str] = {}
     episodes: list[ListedEpisode] = []
 
 
-def survey(source: "Source", reading: Reading, signature: str, last: Seen, threads: int) -> Seen:
-    known = {episode.name: episode for episode in last.episodes} if last.reading == reading.key else {}
+def survey(source: "Source", reading: Reading, signature: str, last: Seen, workers: int) -> Seen:
     stamps: dict[str, str] = {}
-
-    def listed(found: "Found") -> ListedEpisode:
-        try:
+    for found in source.episodes:
+        with suppress(BrokenEpisodeError):
             stamps[found.name] = found.stamp()  # before reading, so that a write meanwhile shows next time
-            if found.name in known and stamps[found.name] == last.stamps.get(found.name):
-                return known[found.name]
-            return reading.listed(found)
-        except BrokenEpisodeError as error:
-            stamps.pop(found.name, None)  # the cause may pass, as a drive's error does
-            why = str(error).replace(str(source.path), source.path.name)
-            return ListedEpisode(id=hash_value([found.name, why])[:ID_LENGTH], name=found.name, broken=why)
-
-    with ThreadPoolExecutor(threads) as pool:
-        episodes = list(track(pool.map(listed, source.episodes), f"reading {source.path.name}", len(source.episodes)))
+    known = {each.name: each for each in last.episodes if last.reading == reading.key}
+    known = {name: known[name] for name, stamp in stamps.items() if name in known and stamp == last.stamps.get(name)}
+    if changed := [found.name for found in source.episodes if found.name not in known]:
+        read = side_by_side(partial(_listed, source, reading), changed, workers)
+        known |= {each.name: each for each in track(read, f"reading {source.path.name}", len(changed))}
+    episodes = [known[found.name] for found in source.episodes]
+    # A broken episode is tried again with the next change, since its cause may pass as a drive's error does.
+    stamps = {name: stamp for name, stamp in stamps.items() if not known[name].broken}
     if not usable(episodes):
         raise nothing_usable(source.path, [(episode.name, str(episode.broken)) for episode in episodes])
-    return Seen(signature=signature, reading=reading.key, stamps=stamps, episodes=episodes)
+    return Seen(signature=signature, reading=reading.key, parts=source.parts, stamps=stamps, episodes=episodes)
+
+
+def _listed(source: "Source", reading: Reading, name: str) -> ListedEpisode:
+    try:
+        return reading.listed(source.episode(name))
+    except BrokenEpisodeError as error:
+        why = str(error).replace(str(source.path), source.path.name)
+        return ListedEpisode(id=hash_value([name, why])[:ID_LENGTH], name=name, broken=why)
 
 
 def nothing_usable(path: Path, reasons: Sequence[tuple[str, str]]) -> SourceError:

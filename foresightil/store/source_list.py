@@ -78,7 +78,7 @@ class SourceList:
             self._locate(label, path)
         if not path:
             raise SourceError("It is not on this machine.")
-        return Source(path, record.kind)
+        return Source(path, record.kind, self.seen(label).parts)
 
     def listing(self, label: str, record: SourceRecord) -> list[ListedEpisode]:
         """What the source holds here, and what it holds for those who share the workspace.
