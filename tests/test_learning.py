@@ -41,7 +41,7 @@ def trainer():
     return Trainer("policy", DEVICE)
 
 
-def trajectories(recorded, tasks=("a",)):
+def trajectories(recorded, tasks=("a",), **frames_used):
     """The state as it is serves as the latent, and the actions as they are as chunks."""
     layout = Layout(visual=0, state=2, action=2, context=2, chunk=4, execute=2, stride=2)
     spec = RobotSpec(fps=10, cameras={}, state_size=2, action_size=2)
@@ -49,7 +49,9 @@ def trajectories(recorded, tasks=("a",)):
     episodes = []
     for number, each in enumerate(recorded):
         split, frames = "held_out" if number % 5 == 0 else "train", len(each["action"])
-        use = EpisodeUse(id=str(number), role="expert", task=tasks[number % len(tasks)], split=split, frames=frames)
+        use = EpisodeUse(
+            id=str(number), role="expert", task=tasks[number % len(tasks)], split=split, frames=frames, **frames_used
+        )
         state, action = (np.asarray(each[key], "f4") for key in ("state", "action"))
         episodes.append(LatentEpisode(use, state[:, None, None], action, np.ones(frames, bool)))
     return Trajectories([episode.use for episode in episodes], episodes, encoder, Room())
@@ -156,3 +158,14 @@ def test_bfloat16_is_used_only_where_the_hardware_has_it(monkeypatch, capabiliti
     network.register_forward_hook(lambda _, __, output: seen.append(output.dtype))
     trainer.fit("policy", network, lambda: network(torch.ones(2)).float().sum(), Training(steps=1), 10)
     assert (seen[0] == torch.bfloat16) == expected
+
+
+def test_the_policy_learns_neither_to_wait_nor_what_the_operator_corrected(trainer):
+    """Every frame looks the same, so whatever is imitated shows in the first action."""
+    actions = np.repeat([0, 1, -1, 1, 0], [10, 6, 10, 6, 10])[:, None].repeat(2, axis=1)
+    recorded = [{"state": np.zeros((42, 2)), "action": actions}] * 20
+    data = trajectories(recorded, moving=(10, 32), operator=[(0, 16), (26, 42)])
+    policy, _ = train_policy(trainer, data, POLICY, goal_per_episode=False)
+    assert (first_actions(policy, policy.goals[0]) > 0.7).float().mean() > 0.95
+    assert data.chunk(torch.tensor([15], device=DEVICE), data.handover).unique().tolist() == [1]
+    assert 20 in data.transitions(["0"])  # the world model learns from all of it

@@ -73,7 +73,7 @@ def test_appending_removing_and_excluding_end_as_a_clean_run_does(clean, tmp_pat
     write_zarr(tmp_path / "demos.zarr", recorded([*range(EPISODES), 101]))
     assert stale_stages(workspace)["convert"] == ["1 retired episode, 1 excluded episode"]
     printed = foresightil(tmp_path, "run", "convert").stdout
-    assert "Retired 1 episode" in printed and "1 episode excluded" in printed and "Converted" not in printed
+    assert "Retired 1 episode" in printed and "1 episode excluded" in printed and "converted" not in printed
     assert counts(run_pipeline(workspace, "bundle")) == (0, 0)
     assert outputs(workspace) == outputs(clean)
 

@@ -22,7 +22,7 @@ def episodes(json: JsonOption = False) -> None:
 
     catalog = build_catalog(SourceList(Workspace.find()), check_ranges=False)
     if json:
-        keys = ("id", "source", "name", "role", "task", "split", "frames", "excluded", "findings")
+        keys = ("id", "source", "name", "role", "task", "split", "frames", "moving", "operator", "excluded", "findings")
         print_json([{key: getattr(row, key) for key in keys} for row in catalog.rows])
     elif catalog.rows:
         rows = sorted(catalog.rows, key=lambda row: (row.source, natural(row.name)))

@@ -52,11 +52,11 @@ def run(
         return
     print(f"Ran {', '.join(result.ran)}." if result.ran else "Everything is up to date.")
     if result.episodes_converted or result.episodes_encoded:
-        print(f"Converted {counted(result.episodes_converted, 'episode')} and encoded {result.episodes_encoded}.")
+        print(f"Episodes converted: {result.episodes_converted:,}; encoded: {result.episodes_encoded:,}.")
     if result.episodes_retired:
         print(f"Retired {counted(result.episodes_retired, 'episode')} that the sources no longer hold.")
-    by_user = result.episodes_excluded_by_user
-    notes = {"set aside as broken": result.episodes_set_aside - by_user, "excluded": by_user}
+    broken = result.episodes_set_aside
+    notes = {"set aside as broken": broken, "excluded": result.episodes_excluded - broken}
     notes["in use with findings"] = result.episodes_with_findings
     if told := [f"{counted(count, 'episode')} {note}" for note, count in notes.items() if count]:
         print(f"{', '.join(told)}; `foresightil episodes` says why.")

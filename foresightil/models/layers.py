@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from foresightil.models.base import Context, Latent
+from foresightil.models.base import Chunk, Context, Latent
 
 MIN_SPREAD = 1e-6
 
@@ -66,6 +66,11 @@ def now_and_changes(context: Context, changing: slice = slice(None)) -> Float[Te
     """The newest latent, and how its `changing` values differ from each earlier one."""
     changes = context[:, -1:, :, changing] - context[:, :-1, :, changing]
     return torch.cat([context[:, -1].flatten(1), 2 * changes.flatten(1)], dim=1)
+
+
+def situation(context: Context, chunk: Chunk, stride: int) -> Float[Tensor, "batch size"]:
+    """All that one step of the world depends on."""
+    return torch.cat([now_and_changes(context), chunk[:, :stride].flatten(1)], dim=1)
 
 
 def advanced(context: Context, latent: Latent) -> Context:

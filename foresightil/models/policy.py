@@ -42,8 +42,8 @@ class Policy(Model[PolicyConfig]):
         self.time_phases = nn.Buffer(math.pi * torch.tensor([[0.5, 1, 2, 2], [0, 0.5, 0.5, 0]]))
 
     def condition(self, context: Context, goal: Latent) -> Float[Tensor, "batch condition"]:
-        situation = now_and_changes(context, self.moving)
-        parts = [situation, goal.flatten(1)] if self.config.goal_conditioned else [situation]
+        seen = now_and_changes(context, self.moving)
+        parts = [seen, goal.flatten(1)] if self.config.goal_conditioned else [seen]
         return CONDITION_GAIN * torch.cat(parts, dim=1)
 
     def velocity(self, condition: Float[Tensor, "batch condition"], chunk: Chunk, time: Tensor | float) -> Chunk:

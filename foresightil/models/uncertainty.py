@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Config, Context, Layout, Model, Scores
-from foresightil.models.layers import Normaliser, ResidualMLP, now_and_changes, root_mean_square
+from foresightil.models.layers import Normaliser, ResidualMLP, root_mean_square, situation
 from foresightil.models.world_model import Prediction
 
 CLUES = 4
@@ -38,7 +38,7 @@ class Uncertainty(Model[UncertaintyConfig]):
         return log_size(torch.stack([root_mean_square(part) for part in parts], dim=1))
 
     def inputs(self, context: Context, chunk: Chunk, clues: Tensor) -> Float[Tensor, "batch size"]:
-        return torch.cat([clues, now_and_changes(context), chunk[:, : self.layout.stride].flatten(1)], dim=1)
+        return torch.cat([clues, situation(context, chunk, self.layout.stride)], dim=1)
 
     def evidence(self, context: Context, chunk: Chunk, prediction: Prediction) -> Float[Tensor, "batch evidence"]:
         clues = self.clues(prediction)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
 from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Config, Context, Latent, Layout, Model, Scores
-from foresightil.models.layers import ResidualMLP, now_and_changes, root_mean_square, spread
+from foresightil.models.layers import ResidualMLP, root_mean_square, situation, spread
 
 HUBER_BETA = 0.1
 STILL = 0.3
@@ -48,11 +47,8 @@ class WorldModel(Model[WorldModelConfig]):
             self.change_scale[:visual] = spread(changes[:, 0, :visual].flatten())
         self.usual_motion.copy_(root_mean_square(changes[..., self.layout.scene]).mean().clamp(min=1e-6))
 
-    def inputs(self, context: Context, chunk: Chunk) -> Float[Tensor, "batch size"]:
-        return torch.cat([now_and_changes(context), chunk[:, : self.layout.stride].flatten(1)], dim=1)
-
     def forward(self, context: Context, chunk: Chunk) -> Prediction:
-        inputs = self.inputs(context, chunk).expand(self.config.members, -1, -1)
+        inputs = situation(context, chunk, self.layout.stride).expand(self.config.members, -1, -1)
         changes = (self.network(inputs) * self.change_scale).unsqueeze(-2)
         change = changes.mean(0)
         return Prediction(context[:, -1] + change, change, (changes - change).square().mean(0).sqrt())
@@ -68,6 +64,6 @@ class WorldModel(Model[WorldModelConfig]):
 
     def loss(self, context: Context, chunk: Chunk, following: Latent) -> Tensor:
         """Each member learns from its own slice of the batch."""
-        predicted = self.network(self.inputs(context, chunk).unflatten(0, (self.config.members, -1)))
+        predicted = self.network(situation(context, chunk, self.layout.stride).unflatten(0, (self.config.members, -1)))
         target = (following - context[:, -1]).flatten(1) / self.change_scale
         return F.smooth_l1_loss(predicted.flatten(0, 1), target, beta=HUBER_BETA)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from foresightil.errors import ForesightError
 from foresightil.params_file import assign, read_settings
+from foresightil.pipeline.dvc_config import configure_dvc
 from foresightil.pipeline.dvc_repo import commit, undo_stopped_commit
 from foresightil.pipeline.episode_changes import EpisodeChanges
 from foresightil.pipeline.graph import SCAN, leading_to, read_graph, upstream
@@ -32,9 +33,9 @@ class RunResult:
     episodes_encoded: int
     episodes_retired: int
     """Removed from their sources since the last run."""
+    episodes_excluded: int
     episodes_set_aside: int
-    """Broken, or excluded by the user."""
-    episodes_excluded_by_user: int
+    """Those of the excluded that are broken."""
     episodes_with_findings: int
 
 
@@ -49,6 +50,7 @@ def run_pipeline(
             assign(workspace.params, assignments)
         workspace = Workspace(workspace.root)
         remove_leftovers(workspace)
+        configure_dvc(workspace.root)
         undo_stopped_commit(workspace)
         catalog, start = _catalog(workspace), WarmStart(workspace)
         (require_enough if "encoder" in names else require_any)(catalog.in_use)
@@ -79,8 +81,8 @@ def run_pipeline(
         counts["converted"],
         counts["encoded"],
         counts["retired"],
-        episodes_set_aside=len(catalog.rows) - len(catalog.in_use),
-        episodes_excluded_by_user=sum(bool(row.excluded) and not row.broken for row in catalog.rows),
+        episodes_excluded=len(catalog.rows) - len(catalog.in_use),
+        episodes_set_aside=sum(row.set_aside for row in catalog.rows),
         episodes_with_findings=sum(bool(row.findings) for row in catalog.in_use),
     )
 
@@ -88,6 +90,7 @@ def run_pipeline(
 def stale_stages(workspace: Workspace) -> dict[str, list[str]]:
     """Why each stage would run, in the order that they would. It may be asked while a run is at work."""
     check_settings(workspace.settings)
+    configure_dvc(workspace.root)
     catalog, start = _catalog(workspace), WarmStart(workspace)
     staleness, stale = Staleness(workspace, scan_files(workspace, catalog)), dict[str, list[str]]()
     for name in staleness.graph:

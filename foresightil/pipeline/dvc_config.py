@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from dvc.config import Config
-
 from foresightil.files import write_text
 from foresightil.pipeline.git import git, is_tracked
 
@@ -18,9 +16,11 @@ def configure_dvc(root: Path) -> None:
         write_text(root / ".dvc" / "config", "[core]\n    analytics = false\n    check_update = false\n")
     if not (root / ".dvcignore").exists():
         write_text(root / ".dvcignore", DVCIGNORE)
-    in_git, config = is_tracked(root), Config(str(root / ".dvc"), validate=False)
-    if config.read("local")["core"].get("no_scm") != str(not in_git):
-        with config.edit("local") as local:
+    in_git, local_file = is_tracked(root), root / ".dvc" / "config.local"
+    if not (local_file.exists() and f"no_scm = {not in_git}".encode() in local_file.read_bytes()):
+        from dvc.config import Config  # late, since `status` has no other need of DVC
+
+        with Config(str(root / ".dvc"), validate=False).edit("local") as local:
             local["core"]["no_scm"] = not in_git
     if in_git and git(root, "config", MERGE_DRIVER).returncode:
         # Two runs' lock files cannot be merged line by line. This keeps ours, and the next run brings it up to date.

@@ -20,18 +20,14 @@ MAX_PAST_COMMITS = 50
 
 @contextmanager
 def open_repo(workspace: Workspace) -> Iterator[Any]:
-    """The workspace's DVC repository, made if need be, with DVC's own chatter and analytics off."""
+    """The workspace's DVC repository, with DVC's own chatter and analytics off."""
     os.environ["DVC_NO_ANALYTICS"] = "1"
     # Imported late: DVC takes longer to load than a run with nothing to do may take in all.
     from dvc.repo import Repo
 
-    from foresightil.pipeline.dvc_config import configure_dvc
-
     logging.getLogger("dvc").setLevel(logging.CRITICAL)
-    with chdir(workspace.root), redirect_stdout(sys.stderr), _failures():
-        configure_dvc(workspace.root)
-        with Repo(str(workspace.root)) as repo:
-            yield repo
+    with chdir(workspace.root), redirect_stdout(sys.stderr), _failures(), Repo(str(workspace.root)) as repo:
+        yield repo
 
 
 def lock_file(workspace: Workspace) -> Path:

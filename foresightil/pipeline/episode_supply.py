@@ -55,9 +55,8 @@ def _convert(
     sources.listing(label, record)
     seen, by_entry = sources.seen(label), {use.entry: use for use in wanted}
     # In the source's own order, in which neighbours share chunks and files.
-    listed = (
-        (each.name, by_entry.pop(each.id + each.timing, None)) for each in seen.episodes if each.name in seen.stamps
-    )
+    readable = (each for each in seen.episodes if each.name in seen.stamps)
+    listed = ((each.name, by_entry.pop(each.id + each.timing, None)) for each in readable)
     if not (here := [(name, seen.stamps[name], use) for name, use in listed if use]):
         return 0
     job = partial(convert_episode, source, sources.reading(record), store)

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from foresightil.files import PARTIAL
+from foresightil.store.claims import is_shared
 from foresightil.workspace import Workspace
 
 ABANDONED_SECONDS = 3600
@@ -21,7 +22,8 @@ def leftovers(workspace: Workspace) -> list[Path]:
     stored = under(workspace.store, "*/", "episodes/*/", "features/*/", "history/*/", "history/checkpoints/*/")
     # `status` writes these without holding the workspace.
     shared = under(workspace.sources, "", "excluded/") + under(workspace.local, "", "listings/")
-    (own if workspace.store.is_relative_to(workspace.data) else shared).extend(stored)
+    alone = workspace.store.is_relative_to(workspace.data) and not is_shared(workspace)
+    (own if alone else shared).extend(stored)
     return [*own, *(path for path in shared if age(path) > ABANDONED_SECONDS)]
 
 

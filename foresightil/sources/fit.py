@@ -10,6 +10,8 @@ SAME_SHAPE = 0.02
 """Frames are resized to the workspace's only if that stretches them by less than this share."""
 OTHER_UNIT = 20
 """Degrees are 57 times radians, and a gripper's per cent 100 times its share."""
+MANY = 0.4
+"""A position is three of an arm's seven values."""
 MOVES = 0.3
 """A value that spans less than this share of its own size tells nothing of its unit."""
 
@@ -30,16 +32,27 @@ def differences(ours: RobotSpec, theirs: RobotSpec, check_names: bool = True) ->
     return faults
 
 
-def out_of_range(ours: np.ndarray, theirs: np.ndarray) -> list[int]:
-    """The values whose (low, high) cannot be in one unit, order or direction on both sides."""
+def rescaled(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Which values, given as (low, high) on each side, seem to be in another unit.
+
+    One joint may just have been used in one task and not in another, so it takes many, or a gripper's telltale range.
+    """
+    found = np.zeros(ours.shape[1], bool)
+    for small, large in ((ours, theirs), (theirs, ours)):
+        size, spans = abs(small).max(0), [np.ptp(side, axis=0) for side in (small, large)]
+        moving = (spans[0] > np.maximum(MOVES * size, 0.01)) & (spans[1] > MOVES * abs(large).max(0))
+        scaled = (abs(large).max(0) > OTHER_UNIT * size) & (spans[0] > 0)
+        share_and_per_cent = (small[0] > -0.05) & (abs(small[1] - 0.8) < 0.3) & (large[0] > -5) & (large[1] < 110)
+        found |= scaled & ((scaled.mean() > MANY) | (moving & share_and_per_cent))
+    return found
+
+
+def apart(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Which values move in places that are far from each other, as after a change of order or of zero."""
     both = np.stack([ours, theirs])
-    spans, sizes = both[:, 1] - both[:, 0], abs(both).max(1)
-    moving = (spans > MOVES * sizes).all(0) & (spans > 0.01).all(0)
-    rescaled = moving & (sizes.max(0) > OTHER_UNIT * sizes.min(0))
-    apart = (spans > 0).all(0) & (both[:, 0].max(0) - both[:, 1].min(0) > 2 * spans.sum(0))
-    # One joint may have been parked elsewhere; a change of order or unit shows in at least two.
-    far = apart & (abs(both.mean(1)[0] - both.mean(1)[1]) > MOVES * sizes.max(0))
-    return np.flatnonzero(rescaled | (far & (far.sum() >= min(2, len(far))))).tolist()
+    spans, gap = both[:, 1] - both[:, 0], both[:, 0].max(0) - both[:, 1].min(0)
+    far = (spans > 0).all(0) & (gap > np.maximum(spans.sum(0), MOVES * abs(both).max((0, 1))))
+    return far & (far.mean() > 1 / 4)  # one joint may have been parked elsewhere
 
 
 def value_names(spec: RobotSpec) -> list[str]:

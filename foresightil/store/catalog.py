@@ -60,6 +60,11 @@ class CatalogRow(EpisodeUse):
     broken: bool
 
     @property
+    def set_aside(self) -> bool:
+        """Excluded for a fault of its own, and not by the user."""
+        return self.broken or self.excluded == OTHER_UNITS
+
+    @property
     def place(self) -> str:
         return f"{self.source}:{self.name}"
 
@@ -87,7 +92,7 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
         if check_ranges and not record.same_robot:
             # `add` has checked this, but not against a source that came through a merge.
             kept = [episode for episode in listing if not exclusions.reason(episode)]
-            require_same_ranges(label, kept, checked, spec)
+            require_same_ranges(label, kept, checked, spec, units_only=True)
             checked[label] = kept
         for episode in listing:
             reason = episode.broken or exclusions.reason(episode) or (OTHER_UNITS if episode.id in odd else None)

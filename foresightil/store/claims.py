@@ -19,8 +19,16 @@ def own_claim(workspace: Workspace, kind: str) -> set[str]:
 
 
 def other_claims(workspace: Workspace, kind: str) -> set[str]:
+    return {entry for file in _others(workspace, kind) for entry in read_json(file)["entries"]}
+
+
+def is_shared(workspace: Workspace) -> bool:
+    return bool(_others(workspace, "episodes"))
+
+
+def _others(workspace: Workspace, kind: str) -> list[Path]:
     own = _file(workspace, kind)
-    return {entry for file in own.parent.glob(f"{kind}-*.json") if file != own for entry in read_json(file)["entries"]}
+    return [file for file in own.parent.glob(f"{kind}-*.json") if file != own]
 
 
 def _file(workspace: Workspace, kind: str) -> Path:

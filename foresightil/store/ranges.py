@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from foresightil.errors import SourceError
-from foresightil.sources.fit import OTHER_UNIT, out_of_range, value_names
+from foresightil.sources.fit import OTHER_UNIT, apart, rescaled, value_names
 from foresightil.sources.listed import ListedEpisode
 from foresightil.spec import RobotSpec
 
@@ -19,18 +19,24 @@ def in_other_units(episodes: Sequence[ListedEpisode], spec: RobotSpec) -> set[st
         return set()
     sizes = abs(np.array([episode.ranges for episode in moving])).max(1)[:, : spec.state_size]
     usual = np.sort(sizes, axis=0)[(len(sizes) - 1) // 2]
-    rescaled = [(larger > OTHER_UNIT * smaller).mean(1) > 2 / 3 for larger, smaller in ((sizes, usual), (usual, sizes))]
+    off = [(larger > OTHER_UNIT * smaller).mean(1) > 2 / 3 for larger, smaller in ((sizes, usual), (usual, sizes))]
     # With a value or two, an episode that stays near zero would look the same.
-    odd = (rescaled[0] | rescaled[1]) & (spec.state_size > 3)
+    odd = (off[0] | off[1]) & (spec.state_size > 3)
     return {episode.id for episode, is_odd in zip(moving, odd, strict=True) if is_odd}
 
 
 def require_same_ranges(
-    name: str, episodes: Sequence[ListedEpisode], others: Mapping[str, Sequence[ListedEpisode]], spec: RobotSpec
+    name: str,
+    episodes: Sequence[ListedEpisode],
+    others: Mapping[str, Sequence[ListedEpisode]],
+    spec: RobotSpec,
+    units_only: bool = False,
 ) -> None:
     everyone = [episode for listing in others.values() for episode in listing]
     ours, theirs = _ranges(episodes, spec), _ranges(everyone, spec)
-    if ours is None or theirs is None or not (columns := out_of_range(ours, theirs)):
+    if ours is None or theirs is None:
+        return
+    if not len(columns := np.flatnonzero(rescaled(ours, theirs) | (apart(ours, theirs) & (not units_only)))):
         return
     names, shown = value_names(spec), "{:g} to {:g}".format
     lines = [f"\n  {names[at]}: {shown(*ours[:, at])} in {name}, {shown(*theirs[:, at])} here" for at in columns]
