@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -6,6 +7,15 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+# Two test processes share the cores, and torch's threads would spin while they wait for each other.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a trained workspace go to one process, so that it is trained once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("pusht" if "pusht" in item.fixturenames else item.path.stem))
 
 
 @pytest.fixture(scope="session")

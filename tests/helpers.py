@@ -35,7 +35,7 @@ TINY = [
     "gate.episodes=2",
     "evaluation.episodes=2",
 ]
-SMALL = ["features.backbone.size=32", "dataset.held_out=0.5"]
+SMALL = ["features.backbone.size=32", "dataset.held_out=0.5", "threads=1"]
 """With twelve or more episodes, enough are held out that no folds are trained."""
 
 

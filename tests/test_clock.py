@@ -42,7 +42,7 @@ def test_dropped_rows_are_a_finding_and_keep_the_others_at_their_times():
 
 
 def test_streams_on_their_own_clocks_meet_at_the_cameras_frames():
-    camera, state, action = 0.5 + np.arange(60) / 30, np.arange(1500) / 500, 0.003 + np.arange(150) / 50
+    camera, state, action = 0.5 + np.arange(60) / 30, np.arange(1500) / 500, 0.003 + np.arange(130) / 50
     seen, felt, told = streams(30, camera=camera, state=state, action=action).picks
     assert seen.tolist() == list(range(60))
     assert abs(state[felt] - camera).max() <= 1 / 500 and abs(action[told] - camera).max() <= 0.51 / 50
@@ -77,3 +77,15 @@ def test_a_gripper_that_closes_is_motion_and_a_trembling_arm_is_not():
     trembling = 90 + 0.088 * np.random.default_rng(0).integers(2, size=(100, 5))
     assert moving_span(trembling) is None
     assert moving_span(trembling, np.repeat([[0.0], [1.0]], [60, 40], axis=0)) == (59, 61)
+
+
+@given(st.integers(0, 1000))
+def test_a_recorder_that_sleeps_between_steps_keeps_every_row(seed):
+    times = (1 / 30 + np.random.default_rng(seed).normal(0, 0.003, 1800)).cumsum()
+    assert rows(times, 30).picks[0].tolist() == list(range(1800))
+
+
+def test_a_parked_joints_rare_flicker_is_not_motion():
+    state = np.stack([np.clip(np.arange(300.0), 100, 199), np.full(300, 45.0)], 1)
+    state[[3, 295], 1] += 0.088
+    assert moving_span(state) == (100, 200)

@@ -145,3 +145,19 @@ def test_text_from_a_source_cannot_steer_the_terminal(workspace, tmp_path):
     add_source(workspace, tmp_path / "week", RATE, task="[red]\x1b]0;pour")
     printed = foresightil(workspace.root, "episodes").stdout
     assert "\x1b" not in printed and r"[red]\x1b]0;pour" in printed
+
+
+def test_an_arm_that_one_task_leaves_parked_is_no_reason_to_refuse(workspace, tmp_path):
+    def two_arms(share):
+        return both(lambda rows: np.hstack([rows, share * rows]))
+
+    add_source(workspace, write_zarr(tmp_path / "a.zarr", [arm(n, **two_arms(1)) for n in range(3)]), RATE)
+    assert add_source(workspace, write_zarr(tmp_path / "b.zarr", [arm(n, **two_arms(0.001)) for n in range(3)]), {})
+
+
+def test_exclusions_outlive_dropping_a_source_to_choose_other_arrays(workspace, tmp_path):
+    add_source(workspace, source := write_zarr(tmp_path / "a.zarr", [arm(n) for n in range(3)]), RATE)
+    exclude_episodes(workspace, ["a:1"], "why")
+    (workspace.sources / "a.yaml").unlink()
+    add_source(workspace, source, RATE | {"state": ["state[0:3]"]})
+    assert [row.name for row in catalog_rows(workspace) if row.excluded] == ["1"]

@@ -40,7 +40,7 @@ def recorded(seeds):
 
 def started(root, seeds, *assignments):
     """A workspace with its source inside it, so that a copy of it has its own."""
-    workspace = new_workspace(root, *SMALL, "threads=1", *assignments)
+    workspace = new_workspace(root, *SMALL, *assignments)
     add_source(workspace, write_zarr(root / "demos.zarr", recorded(seeds)), {"fps": 10})
     return workspace
 

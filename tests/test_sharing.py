@@ -13,7 +13,7 @@ from foresightil.workspace import Workspace
 def test_two_clones_each_add_a_source_then_merge_pull_and_run(tmp_path):
     shell(tmp_path, "git", "init", "--bare", "--initial-branch=main", "origin")
     shell(tmp_path, "git", "clone", "origin", "first")
-    first = new_workspace(tmp_path / "first", *SMALL, "threads=1")
+    first = new_workspace(tmp_path / "first", *SMALL)
 
     def share(workspace):
         shell(workspace.root, "git", "add", "--all")

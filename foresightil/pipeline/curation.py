@@ -1,5 +1,6 @@
 """Exclude episodes, and take them back."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from foresightil.errors import SourceError
@@ -15,10 +16,14 @@ MIN_PREFIX = 4
 def exclude_episodes(workspace: Workspace, names: Sequence[str], why: str) -> list[CatalogRow]:
     with workspace.locked():
         rows, listed = _find(workspace, names)
+        if broken := next((row for row in rows if row.broken), None):
+            raise SourceError(
+                f"{broken.place} cannot be read, so it is set aside already and could not be recognised later. "
+                "To keep it out for good, remove it from its source. Nothing changed."
+            )
         exclusions = Exclusions(workspace)
         for row in rows:
-            if not row.broken:
-                exclusions.exclude(listed[row.id], why, listed.values())
+            exclusions.exclude(listed[row.id], why, listed.values())
     return rows
 
 
@@ -40,18 +45,23 @@ def _find(workspace: Workspace, names: Sequence[str]) -> tuple[list[CatalogRow],
     """Every name is looked up before anything changes."""
     sources = SourceList(workspace)
     catalog = build_catalog(sources, check_ranges=False)  # excluding may be the cure for ranges that do not fit
-    places = {f"{label}:{each.name}": each for label in sources.records() for each in sources.shared(label)}
-    listed = {each.id: each for label in sources.records() for each in sources.shared(label)}
-    by_name = {row.id: row for row in catalog.rows}
-    by_name |= {place: by_name[each.id] for place, each in places.items() if each.id in by_name}
-    by_name |= {row.place: row for row in catalog.rows}
+    listings = {label: sources.shared(label) for label in sources.records()}
+    listed, by_id = (
+        {each.id: each for part in listings.values() for each in part},
+        {row.id: row for row in catalog.rows},
+    )
+    named = defaultdict(set, {key: {key} for key in by_id})
+    places = [(f"{label}:{each.name}", each.id) for label, part in listings.items() for each in part]
+    for place, key in (*places, *((row.place, row.id) for row in catalog.rows)):
+        if key in by_id:
+            named[place].add(key)
     found = {}
     for name in (each.strip().rstrip(",") for each in names):
-        rows = [by_name[name]] if name in by_name else []
+        rows = [by_id[key] for key in named[name]]
         if not rows and len(name) >= MIN_PREFIX:
             rows = [row for row in catalog.rows if row.id.startswith(name.lower())]
         if len(rows) != 1:
-            problem = f"{len(rows)} episodes start with {name!r}" if rows else f"There is no episode {name!r}"
+            problem = f"{len(rows)} episodes match {name!r}" if rows else f"There is no episode {name!r}"
             raise SourceError(f"{problem}. Give an id, or SOURCE:NAME, from `foresightil episodes`. Nothing changed.")
         found[rows[0].id] = rows[0]
     return list(found.values()), listed

@@ -7,6 +7,7 @@ import gc
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from foresightil.errors import ForesightError
 from foresightil.params_file import assign, read_settings
@@ -68,9 +69,9 @@ def run_pipeline(
                 counts["retired"] = EpisodeChanges.since_last_run(workspace, catalog).retired
                 write_scan(workspace, scanned)
                 commit(workspace, SCAN)
-            counts += run_stage(workspace, name, start.parent(name) if warm else None)
-            _require_same_settings(workspace, name)
-            commit(workspace, name)
+            counts += run_stage(
+                workspace, name, start.parent(name) if warm else None, partial(_record, workspace, name)
+            )
             staleness.committed(name)
             ran.append(name)
             gc.collect()  # a stage's training data hangs in reference cycles
@@ -115,9 +116,10 @@ def _catalog(workspace: Workspace) -> Catalog:
     return catalog
 
 
-def _require_same_settings(workspace: Workspace, stage: str) -> None:
+def _record(workspace: Workspace, stage: str) -> None:
     """DVC records the settings that are in the file now, which must be the ones that were used."""
     now = read_settings(workspace.params)
     for section in read_graph(workspace)[stage].params:
         if getattr(now, section, None) != getattr(workspace.settings, section, None):
             raise ForesightError(f"{section} changed in params.yaml during this run. Run again.")
+    commit(workspace, stage)

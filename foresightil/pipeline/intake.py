@@ -15,9 +15,8 @@ from foresightil.sources.hub import HUB_ID, fetch
 from foresightil.sources.listed import ListedEpisode
 from foresightil.sources.source import Source
 from foresightil.spec import RobotSpec
-from foresightil.store.exclusions import Exclusions
-from foresightil.store.listing import Reading, Seen, survey, usable
-from foresightil.store.ranges import require_same_ranges
+from foresightil.store.listing import Reading, Seen, still_there, usable
+from foresightil.store.ranges import Ranges
 from foresightil.store.source_list import HubDataset, SourceList, SourceRecord
 from foresightil.workspace import Workspace
 
@@ -39,9 +38,12 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
     if workspace.root.is_relative_to(path):
         raise SourceError(f"{path} holds this workspace. Add the recordings' own folder.")
     records = sources.records()
-    label = next((each for each, record in records.items() if _is_at(sources, each, record, path, hub)), None)
+    at = sources.label_at(path)
+    pinned = (each for each, record in records.items() if hub and record.hub and hub.repo == record.hub.repo)
+    label = at if at in records else next(pinned, None)
     own, others = records.get(label or ""), [record for each, record in records.items() if each != label]
-    source = Source(path, own.kind if own else None)
+    last, files = sources.seen(known) if (known := label or at) else Seen(), signature(path)
+    source = Source(path, own.kind, last.parts) if own else Source(path)
     sample = Sample(source)
     if own:
         settled = sample.settle(workspace, {}, own.mapping.model_dump() | options)
@@ -55,18 +57,18 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
     else:
         fps = workspace.settings.dataset.fps or settled.mapping.fps or settled.found.fps
         robot = settled.found.model_copy(update={"fps": fps})
-    last, reading = sources.seen(label) if label else Seen(), Reading(settled.mapping, robot, not vouched)
-    seen = survey(source, reading, signature(path), last, workspace.settings.threads)
+    seen = sources.survey(source, Reading(settled.mapping, robot, not vouched), files, last)
     label = label or next((each for each in records if _has_content(sources, each, seen)), None)
     if not vouched:
-        listings = {each: sources.shared(each) for each in records if each != label and not records[each].same_robot}
-        require_same_ranges(path.name, seen.episodes, listings, robot)
+        ranges = Ranges(robot)
+        for each in (each for each, record in records.items() if each != label and not record.same_robot):
+            ranges.take(each, sources.shared(each))
+        ranges.require_fit(path.name, seen.episodes)
 
     values = records[label].model_dump() if label else {}
     values |= {"kind": source.title, "mapping": settled.mapping, "hub": hub} | fields
     record, is_new = validate(SourceRecord, values, "these options"), label is None
     label = label or _new_label(workspace, hub.repo if hub else path.name, seen, records)
-    _carry_exclusions(workspace, last, seen)
     sources.keep(label, record, robot, path, seen)
     return Added(label, is_new, path, record, settled, robot, seen.episodes)
 
@@ -82,24 +84,13 @@ def _locate(given: Path | str) -> tuple[Path, HubDataset | None]:
     return path.resolve(), None
 
 
-def _is_at(sources: SourceList, label: str, record: SourceRecord, path: Path, hub: HubDataset | None) -> bool:
-    return sources.location(label) == path or bool(hub and record.hub and hub.repo == record.hub.repo)
-
-
 def _has_content(sources: SourceList, label: str, seen: Seen) -> bool:
     """Whether `seen` is a copy of this source or, with the source gone from its place, mostly is."""
-    theirs, ours, place = usable(sources.shared(label)), usable(seen.episodes), sources.location(label)
-    return theirs == ours or (not (place and place.exists()) and 2 * len(theirs & ours) > len(theirs))
-
-
-def _carry_exclusions(workspace: Workspace, last: Seen, now: Seen) -> None:
-    """Another choice of arrays gives the same recordings new ids."""
-    exclusions, before = Exclusions(workspace), {episode.name: episode for episode in last.episodes}
-    for episode in now.episodes:
-        old = before.get(episode.name)
-        same_files = old and last.stamps.get(episode.name) == now.stamps.get(episode.name)
-        if old and same_files and old.id != episode.id and (why := exclusions.reason(old)):
-            exclusions.exclude(episode, why, now.episodes)
+    theirs = sources.shared(label)
+    if usable(theirs) == usable(seen.episodes):
+        return True
+    is_most = 2 * still_there(theirs, seen.episodes) > len(usable(theirs))
+    return is_most and not ((place := sources.location(label)) and place.exists())
 
 
 def _new_label(workspace: Workspace, name: str, seen: Seen, records: dict[str, SourceRecord]) -> str:

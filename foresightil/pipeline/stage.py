@@ -1,7 +1,7 @@
 """What a stage is given: its own settings and inputs as `dvc.yaml` declares them, and nothing else."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache, cached_property
 from importlib import import_module, metadata
 from pathlib import Path
@@ -18,11 +18,16 @@ RECORD_FORMAT = 1
 LIBRARIES = ("foresightil", "torch", "numpy")
 
 
-def run_stage(workspace: Workspace, name: str, parent: Path | None = None) -> Counter[str]:
-    """Returns how many episodes it converted and encoded."""
+def run_stage(
+    workspace: Workspace, name: str, parent: Path | None = None, record: Callable[[], None] = lambda: None
+) -> Counter[str]:
+    """Its checkpoints stay until `record` has succeeded too. Returns how many episodes it converted and encoded."""
     leading_to(read_graph(workspace), name)
     stage = Stage(workspace, name, parent)
     import_module(f"foresightil.pipeline.stages.{name}").run(stage)
+    record()
+    for tidy in stage.tidying:
+        tidy()
     return stage.counts
 
 
@@ -31,6 +36,7 @@ class Stage:
         """`parent` is the folder of the model that a warm start goes on from."""
         self.workspace, self.name, self.parent = workspace, name, parent
         self.counts = Counter[str]()
+        self.tidying: list[Callable[[], None]] = []
         self._declared = read_graph(workspace)[name]
         self._read: set[str] = set()
         self._hash = cache(hash_path)

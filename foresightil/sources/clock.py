@@ -150,7 +150,7 @@ def _gaps(name: str, times: np.ndarray, start: float, end: float) -> str | None:
     gaps = waits[waits >= DROPPED * usual]
     if len(gaps) and gaps.max() > MAX_GAP_SECONDS:
         raise BrokenEpisodeError(f"nothing was recorded in {name} for {gaps.max():.1f} s")
-    if len(gaps) and is_irregular(times):
+    if len(waits) and is_irregular(times):
         return f"the rate of {name} is irregular: waits of {waits.min():.3f} to {waits.max():.3f} s"
     return f"dropped frames in {name}: {int(np.rint(gaps / usual - 1).sum())} of {len(times)}" if len(gaps) else None
 
@@ -168,7 +168,8 @@ def _ticks(lead: np.ndarray, start: float, end: float, fps: float, once: bool) -
         waits = np.diff(times) / usual
         repeats = np.append(np.where(waits >= DROPPED, np.rint(waits), 1), 1).astype(int)
         ticks = np.interp(np.arange(repeats.sum()), repeats.cumsum() - repeats, times)
-        if abs(ticks - np.linspace(ticks[0], ticks[-1], len(ticks))).max() <= MAX_DRIFT_STEPS * usual:
+        drift = abs(ticks - np.linspace(ticks[0], ticks[-1], len(ticks))).max()
+        if drift <= MAX_DRIFT_STEPS * usual or not is_irregular(times):
             return ticks, kept.repeat(repeats)
     ticks = times[0] + np.arange(int((times[-1] - times[0] + min(usual, 1 / fps) / 4) * fps) + 1) / fps
     return ticks, _latest(lead, ticks, fps)

@@ -10,10 +10,9 @@ SAME_SHAPE = 0.02
 """Frames are resized to the workspace's only if that stretches them by less than this share."""
 OTHER_UNIT = 20
 """Degrees are 57 times radians, and a gripper's per cent 100 times its share."""
-MANY = 0.4
-"""A position is three of an arm's seven values."""
-MOVES = 0.3
-"""A value that spans less than this share of its own size tells nothing of its unit."""
+MOST = 2 / 3
+MOVES = 0.05
+"""A value that spans less than this share of its own size is parked, which may be anywhere."""
 
 
 def differences(ours: RobotSpec, theirs: RobotSpec, check_names: bool = True) -> list[str]:
@@ -33,26 +32,26 @@ def differences(ours: RobotSpec, theirs: RobotSpec, check_names: bool = True) ->
 
 
 def rescaled(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """Which values, given as (low, high) on each side, seem to be in another unit.
+    """Which of a vector's values, given as (low, high) on each side, seem to be in another unit.
 
-    One joint may just have been used in one task and not in another, so it takes many, or a gripper's telltale range.
+    A joint or a whole arm may be used in one task and parked in another, so it takes most values or a telltale range.
     """
     found = np.zeros(ours.shape[1], bool)
     for small, large in ((ours, theirs), (theirs, ours)):
-        size, spans = abs(small).max(0), [np.ptp(side, axis=0) for side in (small, large)]
-        moving = (spans[0] > np.maximum(MOVES * size, 0.01)) & (spans[1] > MOVES * abs(large).max(0))
-        scaled = (abs(large).max(0) > OTHER_UNIT * size) & (spans[0] > 0)
-        share_and_per_cent = (small[0] > -0.05) & (abs(small[1] - 0.8) < 0.3) & (large[0] > -5) & (large[1] < 110)
-        found |= scaled & ((scaled.mean() > MANY) | (moving & share_and_per_cent))
+        size, other, varies = abs(small).max(0), abs(large).max(0), (small[1] > small[0]) & (large[1] > large[0])
+        scaled = varies & (other > OTHER_UNIT * size)
+        per_cent = (abs(small[0]) < 0.3) & (abs(small[1] - 0.8) < 0.3) & (large[0] > -5) & (large[1] < 110)
+        millimetres = scaled & (size > 0.05) & (other > 500 * size) & (other < 2000 * size)
+        found |= scaled & (per_cent | (scaled.sum() > MOST * varies.sum())) | millimetres & (millimetres.sum() >= 3)
     return found
 
 
 def apart(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """Which values move in places that are far from each other, as after a change of order or of zero."""
     both = np.stack([ours, theirs])
-    spans, gap = both[:, 1] - both[:, 0], both[:, 0].max(0) - both[:, 1].min(0)
-    far = (spans > 0).all(0) & (gap > np.maximum(spans.sum(0), MOVES * abs(both).max((0, 1))))
-    return far & (far.mean() > 1 / 4)  # one joint may have been parked elsewhere
+    spans, gap, size = both[:, 1] - both[:, 0], both[:, 0].max(0) - both[:, 1].min(0), abs(both).max((0, 1))
+    far = (spans > MOVES * size).all(0) & (gap > spans.sum(0))
+    return far & (far.mean() > 1 / 4)
 
 
 def value_names(spec: RobotSpec) -> list[str]:

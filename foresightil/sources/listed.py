@@ -8,6 +8,7 @@ from pydantic import BaseModel
 ID_LENGTH = 16
 REENCODED = 4.0
 """The most grey levels by which encoding a video again moves its sketch, on average."""
+DISCARDED = "its operator discarded it"
 
 type Span = tuple[int, int]
 

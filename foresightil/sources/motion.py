@@ -4,16 +4,19 @@ import numpy as np
 
 RESTING = 0.01
 """Within this share of its travel, a value is still where it was."""
-NOISE_STEPS = 5
+NOISE_STEPS, FLICKER_TICKS = 5, 3
 SMALL_SHARE, SMALL = 0.05, 0.01
 
 
 def travel(values: np.ndarray) -> np.ndarray:
-    """Each column's range, or 0 where it only trembles: small, crossed again and again, and in a few steps."""
-    ranges, steps = np.ptp(values, axis=0), abs(np.diff(values, axis=0))
+    """Each column's range, or 0 where it only trembles or an encoder flickers."""
+    ranges, steps, size = np.ptp(values, axis=0), abs(np.diff(values, axis=0)), abs(values).max(initial=0)
+    # Crossed again and again, and in a few steps.
     trembles = (steps.sum(0) > 3 * ranges) & (ranges <= NOISE_STEPS * _large(steps))
-    small = ranges < max(SMALL, SMALL_SHARE * abs(values).max(initial=0))
-    return np.where(trembles & small, 0, ranges)
+    ticks = ranges / np.where(steps > 0, steps, np.inf).min(0)
+    is_gripper = (ranges >= 0.5) & (abs(values).max(0) <= 1)
+    flickers = (ticks < FLICKER_TICKS + 0.5) & (ranges < RESTING * size) & ~is_gripper
+    return np.where(flickers | (trembles & (ranges < max(SMALL, SMALL_SHARE * size))), 0, ranges)
 
 
 def moving_span(*arrays: np.ndarray) -> tuple[int, int] | None:

@@ -1,5 +1,6 @@
 """A file or folder as the user gave it: the recordings in it, whichever reader they need."""
 
+import errno
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from foresightil.sources.formats import KNOWN, reader_for
 from foresightil.sources.reader import Boundary, Reader, natural
 from foresightil.sources.streams import Recording
 
+OUR_TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 MAX_DEPTH = 8
 MAX_PARTS_DEPTH = 4
 MAX_EPISODES = 1_000_000
@@ -28,6 +30,8 @@ def reading() -> Iterator[None]:
     except ForesightError as error:
         raise BrokenEpisodeError(str(error).rstrip(".")) from None
     except Exception as error:
+        if getattr(error, "errno", None) in OUR_TROUBLES:
+            raise
         # An OSError's own text holds the full path, and reasons are shared through git.
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
         raise BrokenEpisodeError(f"it is cut off or damaged ({cause[:200]})") from None
@@ -60,7 +64,7 @@ class Found:
 
 class Source:
     def __init__(self, path: Path, title: str | None = None, known: Collection[str] = ()) -> None:
-        """With `title`, other formats are passed over. The files and folders in `known` were recognised before."""
+        """With `title`, other formats are set aside. The files and folders in `known` were recognised before."""
         if not path.exists():
             raise SourceError(f"{path} does not exist.")
         self.path, self._boundary, self._wanted = path, Boundary.of(path), title
@@ -109,18 +113,24 @@ class Source:
                 self._search(child, depth + 1)
 
     def _recognise(self, path: Path, name: str) -> type[Reader] | None:
-        if self._kind and name in self._known:  # which spares opening thousands of files to find ten new ones
+        was_known = name in self._known and (path.is_file() or any(path.glob("[!.]*")))
+        if self._kind and was_known:  # which spares opening thousands of files to find ten new ones
             return self._kind
-        return reader_for(path) if path.is_file() or path.is_dir() else None
+        kind = reader_for(path) if path.is_file() or path.is_dir() else None
+        if was_known and not kind:
+            self.parts.append(name)
+            raise BrokenEpisodeError(f"it has lost what made it a {self._wanted} recording")
+        return kind
 
     def _take(self, kind: type[Reader], path: Path, name: str) -> None:
-        if self._wanted in (None, kind.title):
-            self._examples.setdefault(kind.title, path)
-            self._kind = kind
-            self.parts.append(name)
-            reader = kind(path, self._boundary)
-            for key in reader.episodes():
-                self.episodes.append(Found("/".join(filter(None, [name, key])) or path.name, reader, key))
+        if self._wanted not in (None, kind.title):
+            raise BrokenEpisodeError(f"it is in another format ({kind.title}); move it out, and add it by itself")
+        self._examples.setdefault(kind.title, path)
+        self._kind = kind
+        self.parts.append(name)
+        reader = kind(path, self._boundary)
+        for key in reader.episodes():
+            self.episodes.append(Found("/".join(filter(None, [name, key])) or path.name, reader, key))
 
     def _why_empty(self) -> str:
         if self._examples:

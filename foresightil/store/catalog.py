@@ -13,7 +13,7 @@ from foresightil.files import hash_value, replacing, require_format
 from foresightil.sources.listed import REENCODED, ListedEpisode, Span
 from foresightil.spec import RobotSpec, Role
 from foresightil.store.exclusions import Exclusions
-from foresightil.store.ranges import in_other_units, require_same_ranges
+from foresightil.store.ranges import Ranges, in_other_units
 from foresightil.store.source_list import SourceList, SourceRecord
 
 FORMAT = 1
@@ -84,7 +84,7 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
         return Catalog(spec=None, rows=[])
     spec, exclusions = sources.robot(), Exclusions(sources.workspace)
     rows: dict[str, CatalogRow] = {}
-    checked: dict[str, list[ListedEpisode]] = {}
+    ranges = Ranges(spec)
     by_trace: dict[str, list[tuple[ListedEpisode, CatalogRow]]] = defaultdict(list)
     for label, record in records.items():
         listing = sources.listing(label, record)
@@ -92,8 +92,8 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
         if check_ranges and not record.same_robot:
             # `add` has checked this, but not against a source that came through a merge.
             kept = [episode for episode in listing if not exclusions.reason(episode)]
-            require_same_ranges(label, kept, checked, spec, units_only=True)
-            checked[label] = kept
+            ranges.require_fit(label, kept, units_only=True)
+            ranges.take(label, kept)
         for episode in listing:
             reason = episode.broken or exclusions.reason(episode) or (OTHER_UNITS if episode.id in odd else None)
             row = _row(episode, label, record, reason, sources.workspace.settings.dataset.held_out)

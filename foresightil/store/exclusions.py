@@ -1,7 +1,7 @@
 """Episodes that the user left out. Each has a file of its own, so that two people's exclusions always merge."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import Field
@@ -41,6 +41,12 @@ class Exclusions:
             within = min([within, *(episode.distance(other) / 2 for other in others if other.id != episode.id)])
         values = {"why": why, "within": within, "trace": episode.trace, "sketch": episode.sketch}
         write_json(self.folder / f"{episode.id}.json", validate(Exclusion, values, "these options").model_dump())
+
+    def carry_over(self, before: Mapping[str, ListedEpisode], now: Sequence[ListedEpisode]) -> None:
+        """Exclude the episodes whose earlier selves, by name, are excluded."""
+        for episode in now:
+            if (old := before.get(episode.name)) and old.id != episode.id and (why := self.reason(old)):
+                self.exclude(episode, why, now)
 
     def include(self, episode: ListedEpisode) -> None:
         for key in self._matching(episode):

@@ -1,6 +1,7 @@
 """Frozen backbone features per episode, in 8 bits. Nothing in an entry is fitted to the dataset."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,9 +59,9 @@ class FeatureStore:
         every = self.manifest.spec.steps(self.manifest.settings.every)
         return np.union1d(np.arange(0, episode.frames, every), [episode.frames - 1])
 
-    def put(self, episode: EpisodeUse, features: Features) -> None:
+    def put(self, episode: EpisodeUse, parts: Iterable[Features]) -> None:
         with adding_folder(self.folder / episode.entry) as draft:
-            write_arrays(draft, [vars(features)])
+            write_arrays(draft, map(vars, parts))
 
     def get(self, episode: EpisodeUse) -> Features:
         return Features(**Arrays(self.folder / episode.entry).read())

@@ -1,10 +1,11 @@
 """Which episodes a source holds. Only those whose files changed are read again."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from functools import lru_cache, partial
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
@@ -13,7 +14,7 @@ from foresightil.errors import BrokenEpisodeError, SourceError
 from foresightil.files import hash_value, write_text
 from foresightil.progress import track
 from foresightil.settings import KeyMapping
-from foresightil.sources.listed import ID_LENGTH, ListedEpisode
+from foresightil.sources.listed import DISCARDED, ID_LENGTH, ListedEpisode
 from foresightil.spec import RobotSpec
 from foresightil.workers import side_by_side
 
@@ -36,6 +37,11 @@ class Reading:
     def key(self) -> str:
         return hash_value([FORMAT, self.mapping.model_dump(), self.robot.model_dump(), self.check_names])
 
+    @property
+    def shape(self) -> str:
+        """While this stays, what was converted stays usable."""
+        return hash_value([self.mapping.model_dump(), self.robot.unnamed.model_dump()])
+
     def episode(self, found: "Found") -> "Episode":
         # Imported late: with nothing new to read, a run never loads a format's library.
         from foresightil.sources.episode import Episode
@@ -55,6 +61,7 @@ class Seen(BaseModel):
 
     signature: str = ""
     reading: str = ""
+    shape: str = ""
     parts: list[str] = []
     stamps: dict[str, str] = {}
     episodes: list[ListedEpisode] = []
@@ -75,7 +82,14 @@ def survey(source: "Source", reading: Reading, signature: str, last: Seen, worke
     stamps = {name: stamp for name, stamp in stamps.items() if not known[name].broken}
     if not usable(episodes):
         raise nothing_usable(source.path, [(episode.name, str(episode.broken)) for episode in episodes])
-    return Seen(signature=signature, reading=reading.key, parts=source.parts, stamps=stamps, episodes=episodes)
+    return Seen(
+        signature=signature,
+        reading=reading.key,
+        shape=reading.shape,
+        parts=source.parts,
+        stamps=stamps,
+        episodes=episodes,
+    )
 
 
 def _listed(source: "Source", reading: Reading, name: str) -> ListedEpisode:
@@ -94,15 +108,30 @@ def nothing_usable(path: Path, reasons: Sequence[tuple[str, str]]) -> SourceErro
 
 def keep_converted(last: Seen, now: Seen, is_stored: Callable[[ListedEpisode], bool]) -> Seen:
     """An episode that can no longer be read was damaged, not removed: its converted copy stays in use."""
-    if last.reading != now.reading:
+    names, everything = {each.id: each.name for each in now.episodes}, {each.name for each in now.episodes}
+    lone = {key for key, count in Counter(each.id for each in last.episodes).items() if count == 1}
+    # After renumbering, a name says nothing of which episode is broken.
+    renumbered = any(names.get(each.id, each.name) != each.name for each in last.episodes if each.id in lone)
+    renumbered |= any(each.broken and each.name not in everything for each in last.episodes)
+    if last.shape != now.shape or renumbered:
         return now
-    present, episodes = usable(now.episodes), []
-    lost = [each for each in last.episodes if not each.broken and each.id not in present and is_stored(each)]
+    lost = defaultdict(list)
+    for episode in last.episodes:
+        if not episode.broken and episode.id not in names and is_stored(episode):
+            for holder in (episode.name, *map(str, PurePosixPath(episode.name).parents)):
+                lost[holder].append(episode)
+    episodes = []
     for episode in now.episodes:
-        kept = [each for each in lost if episode.broken and f"{each.name}/".startswith(f"{episode.name}/")]
+        kept = lost[episode.name] if episode.broken not in (None, DISCARDED) else []
         finding = f"no longer readable in its source, so its converted copy is used: {episode.broken}"
         episodes += [each.model_copy(update={"findings": [finding]}) for each in kept] or [episode]
     return now.model_copy(update={"episodes": episodes})
+
+
+def still_there(earlier: Sequence[ListedEpisode], later: Sequence[ListedEpisode]) -> int:
+    """How many of the earlier episodes are among the later, perhaps with their video encoded again."""
+    ids, traces = usable(later), {episode.trace for episode in later if episode.moving}
+    return len({episode.id for episode in earlier if episode.id in ids or episode.trace in traces})
 
 
 def usable(episodes: Iterable[ListedEpisode]) -> set[str]:
@@ -111,11 +140,15 @@ def usable(episodes: Iterable[ListedEpisode]) -> set[str]:
 
 def read_shared(path: Path) -> list[ListedEpisode]:
     """The list that travels through git, a line for each episode."""
-    lines = path.read_bytes().splitlines() if path.exists() else []
     try:
-        return [ListedEpisode.model_validate_json(line) for line in lines if line.strip()]
+        return _parsed(path.read_bytes()) if path.exists() else []
     except ValidationError:
         raise SourceError(f"data/sources/{path.name} is damaged, or half merged. Restore it from git.") from None
+
+
+@lru_cache(4096)
+def _parsed(content: bytes) -> list[ListedEpisode]:
+    return [ListedEpisode.model_validate_json(line) for line in content.splitlines() if line.strip()]
 
 
 def write_shared(path: Path, episodes: Iterable[ListedEpisode]) -> None:

@@ -1,5 +1,6 @@
 """A workspace's sources. Git has their records and episode lists; where they lie is known only to this machine."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,15 @@ from foresightil.params_file import read_yaml, write_yaml
 from foresightil.settings import KeyMapping, Section, validate
 from foresightil.sources.listed import ListedEpisode
 from foresightil.spec import RobotSpec, Role
-from foresightil.store.listing import Reading, Seen, keep_converted, read_shared, survey, write_shared
+from foresightil.store.exclusions import Exclusions
+from foresightil.store.listing import Reading, Seen, keep_converted, read_shared, still_there, survey, write_shared
 from foresightil.workspace import Workspace
 
 if TYPE_CHECKING:
     from foresightil.sources.source import Source
 
 FORMAT = 1
+REPLACED = "its source now holds only other recordings, so its converted copy is used; exclude it if it is not wanted"
 
 
 class HubDataset(Section):
@@ -46,11 +49,8 @@ class SourceList:
         self._robot_file = workspace.sources / "robot.json"
 
     def records(self) -> dict[str, SourceRecord]:
-        records = {}
-        for path in sorted(self.workspace.sources.glob("[!.]*.yaml")):
-            records[path.stem] = validate(SourceRecord, read_yaml(path), f"data/sources/{path.name}")
-            require_format(records[path.stem].format, FORMAT, path.name)
-        return records
+        paths = sorted(self.workspace.sources.glob("[!.]*.yaml"))
+        return {path.stem: _read_record(path, path.read_bytes()) for path in paths}
 
     def robot(self) -> RobotSpec:
         """What every source is converted to."""
@@ -62,6 +62,10 @@ class SourceList:
 
     def reading(self, record: SourceRecord) -> Reading:
         return Reading(record.mapping, self.robot(), not record.same_robot)
+
+    def label_at(self, path: Path) -> str | None:
+        """Even of a source whose record has been deleted since."""
+        return next((label for label, at in self._locations().items() if self.workspace.root / at == path), None)
 
     def location(self, label: str) -> Path | None:
         known = self._locations().get(label)
@@ -86,16 +90,27 @@ class SourceList:
         An episode leaves the list only when this machine saw it in the source, and then saw the source without it.
         """
         path, reading, last = self.location(label), self.reading(record), self.seen(label)
+        if record.hub and path and path.name != record.hub.commit:  # someone else has pinned another
+            path, last = None, Seen()
         now = last
         if not (path and path.exists()):
             self.offline[label] = f"It is not at {path}." if path and not record.hub else ""
         elif (last.signature, last.reading) != (files := signature(path), reading.key):
             try:
-                now = survey(self.open(label, record), reading, files, last, self.workspace.settings.threads)
-                now = keep_converted(last, now, self._is_stored)
+                now = self.survey(self.open(label, record), reading, files, last)
             except SourceError as error:  # an unmounted drive leaves an empty folder
                 self.offline[label] = str(error)
         return self._share(label, last, now)
+
+    def survey(self, source: "Source", reading: Reading, files: str, last: Seen) -> Seen:
+        now = survey(source, reading, files, last, self.workspace.settings.threads)
+        if last.shape != now.shape:
+            # Another choice of arrays gives the same recordings new ids.
+            same = {
+                each.name: each for each in last.episodes if last.stamps.get(each.name, 0) == now.stamps.get(each.name)
+            }
+            Exclusions(self.workspace).carry_over(same, now.episodes)
+        return keep_converted(last, now, self._is_stored)
 
     def seen(self, label: str) -> Seen:
         file = self._seen_file(label)
@@ -109,22 +124,29 @@ class SourceList:
         record_file = self.workspace.sources / f"{label}.yaml"
         if not record_file.exists():
             self._shared_file(label).unlink(missing_ok=True)  # of a source that was dropped
-        # At another place it may be only a part of the source, and what it lacks was not removed by anyone.
-        same_place = record_file.exists() and (record.hub or self.location(label) == path)
+        # Beside the original it is a copy, and what it lacks was not removed by anyone.
+        place = self.location(label)
+        replaces = record_file.exists() and (record.hub or place == path or not (place and place.exists()))
         write_json(self._robot_file, robot.model_dump())
-        self._share(label, self.seen(label) if same_place else Seen(), seen)
+        self._share(label, self.seen(label) if replaces else Seen(), seen)
         self._locate(label, path)
         write_yaml(record_file, record.model_dump())
 
     def forget(self, label: str) -> None:
         """Have the next listing read every episode again."""
-        write_text(self._seen_file(label), Seen(episodes=self.seen(label).episodes).model_dump_json())
+        write_text(self._seen_file(label), self.seen(label).model_copy(update={"reading": ""}).model_dump_json())
 
     def _share(self, label: str, last: Seen, now: Seen) -> list[ListedEpisode]:
         shared = self.shared(label)
         here, names = {each.id for each in (*last.episodes, *now.episodes)}, {each.name for each in now.episodes}
         # Another's copy of an episode may be broken where ours is whole.
         others = [each for each in shared if each.id not in here and not (each.broken and each.name in names)]
+        if now is not last and last.shape == now.shape and not still_there(last.episodes, now.episodes):
+            # Another card at the same place, or a folder that was deleted and made again.
+            stored = (each for each in last.episodes if not each.broken and self._is_stored(each))
+            others += [
+                each.model_copy(update={"name": f"earlier/{each.name}", "findings": [REPLACED]}) for each in stored
+            ]
         episodes = [*now.episodes, *{(each.id, each.name): each for each in others}.values()]
         # Copies that only number their episodes differently must not keep rewriting each other's list.
         if {each.id: each.frames for each in episodes} != {each.id: each.frames for each in shared} or now is not last:
@@ -139,7 +161,8 @@ class SourceList:
     def _locate(self, label: str, path: Path) -> None:
         inside = path.is_relative_to(self.workspace.root)
         location = path.relative_to(self.workspace.root) if inside else path
-        write_json(self._locations_file, self._locations() | {label: str(location)})
+        others = {each: at for each, at in self._locations().items() if at != str(location)}
+        write_json(self._locations_file, others | {label: str(location)})
 
     def _locations(self) -> dict[str, str]:
         return read_json(self._locations_file) if self._locations_file.exists() else {}
@@ -149,3 +172,10 @@ class SourceList:
 
     def _shared_file(self, label: str) -> Path:
         return self.workspace.sources / f"{label}.jsonl"
+
+
+@lru_cache(4096)
+def _read_record(path: Path, _content: bytes) -> SourceRecord:
+    record = validate(SourceRecord, read_yaml(path), f"data/sources/{path.name}")
+    require_format(record.format, FORMAT, path.name)
+    return record

@@ -1,5 +1,6 @@
 """Run the frozen backbone over an episode's frames and over shifted copies of them."""
 
+from collections.abc import Iterator, Sequence
 from itertools import batched
 from pathlib import Path
 
@@ -39,26 +40,29 @@ def load_backbone(settings: BackboneSettings) -> Backbone:
         return Backbone.from_resnet(load_file(backbone_weights(settings)), settings.stages, settings.size)
 
 
-@torch.inference_mode()
-def extract_features(backbone: Backbone, store: FeatureStore, episode: EpisodeUse) -> Features:
-    spec, settings, config = store.manifest.spec, store.manifest.settings, backbone.config
-    frames = store.frames(episode)
-    shape = (len(frames), settings.views, len(spec.cameras))
+def extract_features(backbone: Backbone, store: FeatureStore, episode: EpisodeUse) -> Iterator[Features]:
+    """A few frames at a time, so that memory does not grow with an episode's length."""
+    spec, frames = store.manifest.spec, store.frames(episode)
+    shape = (len(frames), store.manifest.settings.views, len(spec.cameras), 2)
     # Up to a cell either way: a shift by whole cells would only move the grid.
-    shifts = np.random.default_rng(derive_seed("views", episode.id)).integers(1 - CELL, CELL, (*shape, 2))
+    shifts = np.random.default_rng(derive_seed("views", episode.id)).integers(1 - CELL, CELL, shape)
     shifts[:, 0] = 0
-    levels = torch.empty(*shape, config.side, config.side, config.channels, dtype=torch.uint8)
-    scales = torch.empty(*shape, 1, 1, config.channels)
-    for number, camera in enumerate(spec.cameras):
-        done = 0
-        for batch in batched(read_video(store.episodes.video(episode, camera), frames), FRAMES_PER_BATCH):
-            rows = slice(done, done := done + len(batch))
-            pixels = backbone.resize(torch.from_numpy(np.stack(batch)))
-            views = shifted(pixels, torch.from_numpy(shifts[rows, :, number]).to(pixels.device))
-            grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
-            step = grids.amax((2, 3), keepdim=True).clamp(min=1e-6) / 255
-            levels[rows, :, number], scales[rows, :, number] = (grids / step).round_().byte(), step
-    return Features(frames, (2 * shifts / config.size).astype(np.float32), levels.numpy(), scales.numpy())
+    videos = [read_video(store.episodes.video(episode, camera), frames) for camera in spec.cameras]
+    done = 0
+    for batches in zip(*(batched(video, FRAMES_PER_BATCH) for video in videos), strict=True):
+        rows = slice(done, done := done + len(batches[0]))
+        found = [_quantised(backbone, batch, shifts[rows, :, number]) for number, batch in enumerate(batches)]
+        levels, scales = (np.stack(parts, axis=2) for parts in zip(*found, strict=True))
+        yield Features(frames[rows], (2 * shifts[rows] / backbone.config.size).astype(np.float32), levels, scales)
+
+
+@torch.inference_mode()
+def _quantised(backbone: Backbone, pictures: Sequence[np.ndarray], shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pixels = backbone.resize(torch.from_numpy(np.stack(pictures)))
+    views = shifted(pixels, torch.from_numpy(shifts).to(pixels.device))
+    grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
+    step = grids.amax((2, 3), keepdim=True).clamp(min=1e-6) / 255
+    return (grids / step).round_().byte().cpu().numpy(), step.cpu().numpy()
 
 
 def shifted(pixels: Float[Tensor, "batch size size 3"], shifts: Tensor) -> Float[Tensor, "batch views size size 3"]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
+from foresightil.sources.listed import DISCARDED
 from foresightil.sources.pictures import VideoFile
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording, Vector
@@ -40,7 +41,7 @@ class Yam(Reader):
         if not (self.path / FLAG).exists():
             raise BrokenEpisodeError(f"it is cut off: the recorder never wrote {FLAG}")
         if (self.path / "discarded.flag").exists():
-            raise BrokenEpisodeError("its operator discarded it")
+            raise BrokenEpisodeError(DISCARDED)
         streams = [path for arm in ARMS if (path := self.path / f"{arm}.mcap").exists()]
         return self._streams(streams) if streams and not any(self.path.glob(JOINTS)) else self._rows()
 
