@@ -1,5 +1,7 @@
 """The `foresightil` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import errno
+import os
 import sys
 
 import typer
@@ -7,6 +9,8 @@ import typer
 from foresightil.cli import data, demo, episodes, pipeline
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
+
+DISK_FULL = "The disk is full. Free some space, perhaps with `foresightil gc`, and run again; finished work is kept."
 
 app = typer.Typer(
     help="Turn robot demonstrations into a controller that looks ahead. Start with `foresightil demo`.",
@@ -36,4 +40,6 @@ def main() -> None:
     try:
         app()
     except (ForesightError, OSError) as error:
-        sys.exit("\n".join(map(printable, f"Error: {error}".splitlines())))
+        # By its words, since copying a folder and DVC's databases each wrap the system's error in their own.
+        full = any(words in str(error) for words in (os.strerror(errno.ENOSPC), "disk is full"))
+        sys.exit("\n".join(map(printable, f"Error: {DISK_FULL if full else error}".splitlines())))
