@@ -1,5 +1,6 @@
 """Run the command as a user does, and measure it."""
 
+import argparse
 import json
 import subprocess
 import sys
@@ -35,3 +36,13 @@ def measure(folder: Path, *arguments: object) -> tuple[float, float]:
 def answer(folder: Path, *arguments: object) -> Any:
     command = [COMMAND, *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def pusht_options(description: str) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("source", type=Path, help="the demonstrations, as a Diffusion Policy zarr")
+    parser.add_argument("workspace", type=Path, help="a folder to make")
+    parser.add_argument("--episodes", type=int, default=300)
+    parser.add_argument("--starts", type=int, default=2027, help="the evaluation seed; tune on another one")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    return parser.parse_args()

@@ -3,11 +3,10 @@
 uv run python benchmarks/pusht.py SOURCE WORKSPACE
 """
 
-import argparse
 import json
 from pathlib import Path
 
-from measuring import answer, measure
+from measuring import answer, measure, pusht_options
 
 
 def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
@@ -25,13 +24,7 @@ def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="the demonstrations, as a Diffusion Policy zarr")
-    parser.add_argument("workspace", type=Path, help="a folder to make")
-    parser.add_argument("--episodes", type=int, default=300)
-    parser.add_argument("--starts", type=int, default=2027, help="the evaluation seed; tune on another one")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    options = parser.parse_args()
+    options = pusht_options(__doc__)
     workspace = options.workspace
 
     measure(Path.cwd(), "init", str(workspace), "--recipe", "pusht")

@@ -29,8 +29,7 @@ def many_episodes(folder: Path) -> None:
     seconds(folder, "init", workspace)
     print(f"{MANY:,} episodes of 36 frames at 96 px")
     for command in (["add", source], ["run", "convert", *BRIEF], ["run", "features"], ["run"]):
-        print(f"  first {command[0]} {command[1] if command[0] == 'run' and command[1:] else ''}: ", end="")
-        print(f"{seconds(workspace, *command):.1f} s", flush=True)
+        print(f"  first {' '.join(map(str, command[:2]))}: {seconds(workspace, *command):.1f} s", flush=True)
     for command in ("--help", "status", "run", "episodes"):
         times = [seconds(workspace, command) for _ in range(5)]
         print(f"  {command}, with nothing to do: {median(times):.2f} s (at most {max(times):.2f})")

@@ -3,20 +3,13 @@
 uv run python benchmarks/warm.py SOURCE WORKSPACE
 """
 
-import argparse
 from pathlib import Path
 
-from measuring import answer, seconds
+from measuring import answer, pusht_options, seconds
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="the demonstrations, as a Diffusion Policy zarr")
-    parser.add_argument("workspace", type=Path, help="a folder to make")
-    parser.add_argument("--episodes", type=int, default=300)
-    parser.add_argument("--starts", type=int, default=2027, help="the evaluation seed; tune on another one")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    options = parser.parse_args()
+    options = pusht_options(__doc__)
     workspace = options.workspace
 
     seconds(Path.cwd(), "init", workspace, "--recipe", "pusht")

@@ -140,6 +140,12 @@ def test_a_folder_of_sources_is_one_source_that_can_grow(workspace, tmp_path):
     }
 
 
+def test_one_task_typed_in_two_ways_is_one_task(workspace, tmp_path):
+    for seed, task in enumerate(["caf\u00e9 cup", "cafe\u0301\xa0cup"]):
+        add_source(workspace, write_zarr(tmp_path / f"{seed}.zarr", [arm(seed)]), RATE, task=task)
+    assert len({row.task for row in catalog_rows(workspace)}) == 1
+
+
 def test_text_from_a_source_cannot_steer_the_terminal(workspace, tmp_path):
     write_zarr(tmp_path / "week/\x1b[2J.zarr", [arm(0)])
     add_source(workspace, tmp_path / "week", RATE, task="[red]\x1b]0;pour")

@@ -37,6 +37,7 @@ app.command(hidden=True)(pipeline.stage)
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (ForesightError, OSError) as error:

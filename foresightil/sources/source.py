@@ -93,7 +93,7 @@ class Source:
         return Source, (self.path, self.title, self.parts)
 
     def _search(self, path: Path, depth: int) -> None:
-        name = path.relative_to(self.path).as_posix() if depth else ""
+        name = path.relative_to(self.path).as_posix().encode(errors="backslashreplace").decode() if depth else ""
         try:
             with reading():
                 if not self._boundary.holds(path):

@@ -1,5 +1,6 @@
 """One row per episode: where it came from and what it is used for."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -112,7 +113,8 @@ def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str
     return CatalogRow(
         id=episode.id,
         role="play" if episode.failed or episode.operator == [] else record.role,
-        task=record.task or episode.task or DEFAULT_TASK,
+        # Two spellings that look the same must not become two tasks.
+        task=unicodedata.normalize("NFC", record.task or episode.task or DEFAULT_TASK).replace("\xa0", " "),
         split=split_of(episode.id, held_out),
         frames=episode.frames,
         timing=episode.timing,
