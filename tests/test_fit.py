@@ -167,3 +167,11 @@ def test_exclusions_outlive_dropping_a_source_to_choose_other_arrays(workspace, 
     (workspace.sources / "a.yaml").unlink()
     add_source(workspace, source, RATE | {"state": ["state[0:3]"]})
     assert [row.name for row in catalog_rows(workspace) if row.excluded] == ["1"]
+
+
+def test_the_same_motions_in_another_scene_do_not_replace_a_source_that_is_offline(workspace, tmp_path):
+    add_source(workspace, first := write_zarr(tmp_path / "a.zarr", [arm(n) for n in range(3)]), RATE)
+    first.rename(tmp_path / "unplugged")
+    brighter = write_zarr(tmp_path / "b.zarr", [arm(n, img=lambda pictures: pictures | 128) for n in range(3)])
+    assert add_source(workspace, brighter, {}).is_new
+    assert len(catalog_rows(workspace)) == 6

@@ -70,7 +70,7 @@ def gc(
     else:
         print(
             f"{'Would free' if dry_run else 'Freed'} {decimal(freed.bytes)}: "
-            f"{counted(freed.episodes, 'converted episode')}, the features of {freed.features}, "
+            f"{counted(freed.episodes, 'converted episode')}, {counted(freed.features, 'feature set')} "
             f"and {counted(freed.leftovers, 'leftover')} of stopped runs."
         )
 

@@ -12,7 +12,7 @@ from foresightil.pipeline.git import has_remote
 from foresightil.pipeline.settling import Sample, Settled, fitted
 from foresightil.settings import validate
 from foresightil.sources.hub import HUB_ID, fetch
-from foresightil.sources.listed import ListedEpisode
+from foresightil.sources.listed import REENCODED, ListedEpisode
 from foresightil.sources.source import Source
 from foresightil.spec import RobotSpec
 from foresightil.store.listing import Reading, Seen, still_there, usable
@@ -89,7 +89,7 @@ def _has_content(sources: SourceList, label: str, seen: Seen) -> bool:
     theirs = sources.shared(label)
     if usable(theirs) == usable(seen.episodes):
         return True
-    is_most = 2 * still_there(theirs, seen.episodes) > len(usable(theirs))
+    is_most = 2 * still_there(theirs, seen.episodes, REENCODED) > len(usable(theirs))
     return is_most and not ((place := sources.location(label)) and place.exists())
 
 

@@ -128,10 +128,15 @@ def keep_converted(last: Seen, now: Seen, is_stored: Callable[[ListedEpisode], b
     return now.model_copy(update={"episodes": episodes})
 
 
-def still_there(earlier: Sequence[ListedEpisode], later: Sequence[ListedEpisode]) -> int:
-    """How many of the earlier episodes are among the later, perhaps with their video encoded again."""
-    ids, traces = usable(later), {episode.trace for episode in later if episode.moving}
-    return len({episode.id for episode in earlier if episode.id in ids or episode.trace in traces})
+def still_there(earlier: Sequence[ListedEpisode], later: Sequence[ListedEpisode], within: float | None = None) -> int:
+    """How many of the earlier episodes have their motion among the later; with `within`, nearly their pictures too."""
+    ids, traces = usable(later), {episode.trace: episode for episode in later if episode.moving}
+
+    def is_there(episode: ListedEpisode) -> bool:
+        same = traces.get(episode.trace)
+        return episode.id in ids or bool(same and (within is None or episode.distance(same) < within))
+
+    return len(usable(filter(is_there, earlier)))
 
 
 def usable(episodes: Iterable[ListedEpisode]) -> set[str]:

@@ -94,7 +94,9 @@ class SourceList:
             path, last = None, Seen()
         now = last
         if not (path and path.exists()):
-            self.offline[label] = f"It is not at {path}." if path and not record.hub else ""
+            self.offline[label] = (
+                f"It is not at {path}. If it has moved, add it again." if path and not record.hub else ""
+            )
         elif (last.signature, last.reading) != (files := signature(path), reading.key):
             try:
                 now = self.survey(self.open(label, record), reading, files, last)

@@ -181,9 +181,12 @@ def test_split_files_are_one_episode_and_damaged_bags_are_set_aside(tmp_path):
     (shutil.copytree(source / "b", source / "c") / "rest.mcap").symlink_to(tmp_path / "rest/rest.mcap")
     (source / "d.mcap").write_bytes((split / "a.mcap").read_bytes()[:9000])
     (source / "e.db3").write_bytes((write_bag(tmp_path / "e", messages) / "e.db3").read_bytes()[:40960])
+    (source / "f").mkdir()
+    shutil.copy(split / "a.mcap", source / "f/f_0.mcap")  # what a killed recorder leaves
     whole, *broken = read_source(source).episodes
     assert seen(whole) == [NUMBERS]
     causes = ["rest.mcap is missing", "leads out of the source", "d.mcap is cut off", "e.db3 is cut off"]
+    causes.append("it has no metadata.yaml")
     for episode, cause in zip(broken, causes, strict=True):
         assert cause in episode.broken
 
