@@ -42,7 +42,7 @@ def replacing_folder(target: Path) -> Iterator[Path]:
 def adding_folder(target: Path) -> Iterator[Path]:
     """For a folder that is named by its content: if another process finishes the same one first, that one stays."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(PARTIAL + uuid.uuid4().hex)
+    draft = _partial_beside(target)
     draft.mkdir()
     try:
         yield draft
@@ -53,6 +53,16 @@ def adding_folder(target: Path) -> Iterator[Path]:
                 raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def remove_folder(folder: Path) -> None:
+    """Renamed first, so that no half of it is ever taken for the whole. It need not exist."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(_partial_beside(folder)))
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(PARTIAL + uuid.uuid4().hex)
 
 
 def copy_folder(source: Path, target: Path) -> None:

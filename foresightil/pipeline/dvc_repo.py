@@ -21,11 +21,10 @@ MAX_PAST_COMMITS = 50
 @contextmanager
 def open_repo(workspace: Workspace) -> Iterator[Any]:
     """The workspace's DVC repository, with DVC's own chatter and analytics off."""
-    os.environ["DVC_NO_ANALYTICS"] = "1"
     # Imported late: DVC takes longer to load than a run with nothing to do may take in all.
     from dvc.repo import Repo
 
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    _quieten()
     with chdir(workspace.root), redirect_stdout(sys.stderr), _failures(), Repo(str(workspace.root)) as repo:
         yield repo
 
@@ -70,18 +69,23 @@ def past_datasets(workspace: Workspace) -> Iterator[Any]:
     """
     if not is_tracked(workspace.root):
         return
-    os.environ["DVC_NO_ANALYTICS"] = "1"
     from dvc.api import DVCFileSystem
 
     def open_file(files: Any, name: str) -> IO[bytes]:
         with _failures():
             return files.open(f"data/lerobot/{name}", "rb")
 
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    _quieten()
     for commit_hash in commits_of(workspace.root, LOCK, MAX_PAST_COMMITS):
         with _failures():
             files = DVCFileSystem(str(workspace.root), rev=commit_hash)
         yield partial(open_file, files)
+
+
+def _quieten() -> None:
+    """After DVC is imported, which sets its own level."""
+    os.environ["DVC_NO_ANALYTICS"] = "1"
+    logging.getLogger("dvc").setLevel(logging.CRITICAL)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from foresightil.pipeline.dvc_repo import past_datasets
 from foresightil.progress import track
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.episodes import EpisodeStore, convert_episode
-from foresightil.store.refill import refill
+from foresightil.store.refill import local_dataset, refill
 from foresightil.store.source_list import SourceList, SourceRecord
 from foresightil.workers import side_by_side
 from foresightil.workspace import Workspace
@@ -22,12 +22,11 @@ def supply_episodes(workspace: Workspace, store: EpisodeStore, episodes: Sequenc
     """Returns how many had to be converted."""
     missing = [episode for episode in episodes if episode not in store]
     # All of it, since the dataset is about to be replaced and may be this machine's only copy.
-    refill(workspace.store, lambda name: (workspace.data / "lerobot" / name).open("rb"))
+    refill(workspace.store, local_dataset(workspace))
     sources, converted, causes = SourceList(workspace), 0, dict[str, tuple[str, str]]()
     for label, record in sources.records().items():
-        missing = [episode for episode in missing if episode not in store]
         listed = {episode.id for episode in sources.shared(label)} if missing else set()
-        if wanted := [episode for episode in missing if episode.id in listed]:
+        if wanted := [episode for episode in missing if episode.id in listed and episode not in store]:
             try:
                 converted += _convert(sources, label, record, store, wanted)
                 cause = "Its copy here does not hold them."
@@ -55,8 +54,7 @@ def _convert(
     sources.listing(label, record)
     seen, by_entry = sources.seen(label), {use.entry: use for use in wanted}
     # In the source's own order, in which neighbours share chunks and files.
-    readable = (each for each in seen.episodes if each.name in seen.stamps)
-    listed = ((each.name, by_entry.pop(each.id + each.timing, None)) for each in readable)
+    listed = ((each.name, by_entry.pop(each.entry, None)) for each in seen.readable)
     if not (here := [(name, seen.stamps[name], use) for name, use in listed if use]):
         return 0
     job = partial(convert_episode, source, sources.reading(record), store)

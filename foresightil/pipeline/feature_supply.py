@@ -26,7 +26,6 @@ class SuppliedFeatures(FeatureStore):
             return super().get(episode)
         except DamagedError:
             console.print(f"  The features of episode {episode.id} are damaged; making them again.")
-            self.drop(episode)
             self._supply([episode])
             return super().get(episode)
 

@@ -1,18 +1,15 @@
 """Free the store's entries that nothing uses. An episode's last copy is freed only once its owner removed it."""
 
-import shutil
-import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from foresightil.files import PARTIAL
+from foresightil.files import remove_folder
 from foresightil.pipeline.leftovers import age, leftovers
 from foresightil.sources.listed import ID_LENGTH
 from foresightil.store.catalog import build_catalog
 from foresightil.store.claims import other_claims, own_claim
 from foresightil.store.episodes import EpisodeStore
-from foresightil.store.refill import dataset_entries
+from foresightil.store.refill import dataset_entries, local_dataset
 from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
 
@@ -43,7 +40,7 @@ def collect_garbage(workspace: Workspace, dry_run: bool = False) -> Freed:
             today = workspace.store / "episodes" / key / row.entry
             return entry == today or not (today.exists() or row.id in remakable)
 
-        laid_out = set(dataset_entries(lambda name: (workspace.data / "lerobot" / name).open("rb")))
+        laid_out = set(dataset_entries(local_dataset(workspace)))
         episodes = [each for each in _unclaimed(workspace, "episodes", laid_out) if not is_needed(each)]
         used = own_claim(workspace, "features")
         keys = {entry.partition("/")[0] for entry in used}
@@ -59,16 +56,14 @@ def collect_garbage(workspace: Workspace, dry_run: bool = False) -> Freed:
         paths = [*episodes, *features, *rest]
         size = sum(file.stat().st_size for path in paths for file in path.rglob("*") if file.is_file())
         for path in [] if dry_run else paths:
-            with suppress(FileNotFoundError):
-                # Renamed first, so that no half of an entry is ever taken for a whole one.
-                shutil.rmtree(path.rename(path.with_name(PARTIAL + uuid.uuid4().hex)))
+            remove_folder(path)
     return Freed(len(episodes), len(features), len(rest), size)
 
 
 def _remakable(sources: SourceList) -> set[str]:
     """The episodes that can be read from their sources now."""
-    readable = [sources.seen(label) for label in sources.records().keys() - sources.offline]
-    return {episode.id for seen in readable for episode in seen.episodes if episode.name in seen.stamps}
+    online = sources.records().keys() - sources.offline
+    return {episode.id for label in online for episode in sources.seen(label).readable}
 
 
 def _unclaimed(workspace: Workspace, kind: str, own: set[str]) -> list[Path]:

@@ -18,7 +18,6 @@ def leftovers(workspace: Workspace) -> list[Path]:
         return [path for folder in folders for path in root.glob(f"{folder}{PARTIAL}*")]
 
     own = under(workspace.root, "", "data/", "data/models/", "data/reports/", "data/raw/")
-    own += workspace.local.glob(f"{PARTIAL}warm")
     stored = under(workspace.store, "*/", "episodes/*/", "features/*/", "history/*/", "history/checkpoints/*/")
     # `status` writes these without holding the workspace.
     shared = under(workspace.sources, "", "excluded/") + under(workspace.local, "", "listings/")

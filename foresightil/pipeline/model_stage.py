@@ -1,6 +1,5 @@
 """What the stages that run networks have in common."""
 
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import torch
 
-from foresightil.errors import DamagedError
 from foresightil.files import replacing_folder, write_json
 from foresightil.models.base import Model
 from foresightil.models.device import pick_device, prepare_process
@@ -45,16 +43,9 @@ class ModelStage:
         return SuppliedFeatures(self.stage, manifest)
 
     def trajectories(self, *names: str) -> Trajectories:
-        try:
-            files = [LatentFile(self.stage.input(name)) for name in names]
-            uses = [use for file in files for use in file.uses]
-            return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room)
-        except DamagedError as error:
-            # DVC sees only sizes and times, and would go on taking it for whole.
-            for path in map(self.stage.input, names):
-                if str(error).startswith(str(path)):
-                    shutil.rmtree(path)
-            raise
+        files = [LatentFile(self.stage.input(name)) for name in names]
+        uses = [use for file in files for use in file.uses]
+        return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room)
 
     @contextmanager
     def saving(

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from foresightil.errors import TrainingError
-from foresightil.files import PARTIAL, hash_path, read_json, replacing_folder
+from foresightil.files import hash_path, read_json, remove_folder, replacing_folder
 from foresightil.pipeline.stage import RECORD
 from foresightil.store.catalog import Catalog
 from foresightil.workspace import Workspace
@@ -51,9 +51,7 @@ class WarmStart:
         return record.exists() and bool(read_json(record)["parent"])
 
     def end(self) -> None:
-        if self.unfinished:
-            # Renamed first, so that no half of it is ever taken for parents.
-            shutil.rmtree(self.folder.rename(self.folder.with_name(f"{PARTIAL}warm")))
+        remove_folder(self.folder)
 
     def _require_same_networks(self, records: dict[str, Any]) -> None:
         now, changed = self.workspace.settings.model_dump(), set()

@@ -11,6 +11,7 @@ from foresightil.settings import KeyMapping
 from foresightil.sources.clock import Track, align, interval, leading_times, same_rate
 from foresightil.sources.fit import differences
 from foresightil.sources.mapping import Choice, choose
+from foresightil.sources.pictures import repeated
 from foresightil.sources.source import reading
 from foresightil.sources.streams import Picture, Recording, Vector
 from foresightil.spec import RobotSpec
@@ -67,8 +68,7 @@ class Episode:
     def pictures(self, camera: str) -> Iterator[Picture]:
         """One for each row, at the size that they were recorded in."""
         uses = np.bincount(self.picks[camera], minlength=self.choice.cameras[camera].count)
-        for picture, count in zip(self.recorded_pictures(camera), uses.tolist(), strict=True):
-            yield from [picture] * count
+        return repeated(self.recorded_pictures(camera), uses)
 
     def _rate_findings(self, fps: float, per_step: bool) -> Iterator[str]:
         declared = self.recording.fps

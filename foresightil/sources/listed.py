@@ -44,3 +44,12 @@ class ListedEpisode(Likeness):
     """The lowest, then the highest, of each state and action value."""
     findings: list[str] = []
     broken: str | None = None
+
+    @property
+    def entry(self) -> str:
+        return entry_name(self.id, self.timing)
+
+
+def entry_name(episode_id: str, timing: str) -> str:
+    """An episode's name in the store."""
+    return episode_id + timing

@@ -1,7 +1,7 @@
 """Pictures from arrays, still images and video files."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
@@ -56,6 +56,12 @@ def decode_still(data: bytes) -> np.ndarray:
 
 def as_rgb(picture: Picture) -> np.ndarray:
     return picture if isinstance(picture, np.ndarray) else picture.to_ndarray(format="rgb24")
+
+
+def repeated(pictures: Iterable[Picture], uses: np.ndarray) -> Iterator[Picture]:
+    """Each picture as many times as rows use it, which may be none."""
+    for picture, count in zip(pictures, uses.tolist(), strict=True):
+        yield from [picture] * count
 
 
 class VideoFile:

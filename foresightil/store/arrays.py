@@ -10,7 +10,7 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from foresightil.errors import DamagedError
-from foresightil.files import require_format
+from foresightil.files import remove_folder, require_format
 
 FORMAT = 1
 CHUNK_BYTES = 8 << 20
@@ -43,6 +43,8 @@ def write_arrays(path: Path, parts: Iterable[Rows], attributes: Mapping[str, Any
 
 
 class Arrays:
+    """A group that is found damaged is thrown away."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reading():
@@ -66,6 +68,8 @@ class Arrays:
         try:
             yield
         except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+            # Sizes and times may not show the damage. Once it is missing, whatever made it makes it again.
+            remove_folder(self.path)
             raise DamagedError(f"{self.path} is damaged ({error!r}). `foresightil run` rebuilds it.") from None
 
 

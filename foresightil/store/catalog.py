@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from foresightil.errors import TrainingError
 from foresightil.files import hash_value, replacing, require_format
-from foresightil.sources.listed import REENCODED, ListedEpisode, Span
+from foresightil.sources.listed import REENCODED, ListedEpisode, Span, entry_name
 from foresightil.spec import RobotSpec, Role
 from foresightil.store.exclusions import Exclusions
 from foresightil.store.ranges import Ranges, in_other_units
@@ -41,8 +41,7 @@ class EpisodeUse(BaseModel):
 
     @property
     def entry(self) -> str:
-        """Its name in the store."""
-        return self.id + self.timing
+        return entry_name(self.id, self.timing)
 
     def by_expert(self) -> np.ndarray:
         """For each frame, whether it is one to learn from rather than play."""

@@ -1,7 +1,6 @@
 """Converted episodes. Each is immutable: one parquet table, one mp4 per camera, and a record of them."""
 
 import hashlib
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import astuple
 from pathlib import Path
@@ -12,7 +11,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from foresightil.errors import BrokenEpisodeError, DamagedError
-from foresightil.files import adding_folder, hash_file, hash_value
+from foresightil.files import adding_folder, hash_file, hash_value, remove_folder
 from foresightil.sources.episode import Episode
 from foresightil.sources.pictures import as_rgb
 from foresightil.sources.source import Source
@@ -56,7 +55,7 @@ class EpisodeStore:
         return False
 
     def drop(self, episode: EpisodeUse) -> None:
-        shutil.rmtree(self.folder / episode.entry, ignore_errors=True)
+        remove_folder(self.folder / episode.entry)
 
     def put(self, use: EpisodeUse, episode: Episode, confirm: Callable[[], None]) -> None:
         """`confirm` may still stop it, once everything has been read."""

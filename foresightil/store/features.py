@@ -1,6 +1,5 @@
 """Frozen backbone features per episode, in 8 bits. Nothing in an entry is fitted to the dataset."""
 
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,9 +50,6 @@ class FeatureStore:
 
     def __contains__(self, episode: EpisodeUse) -> bool:
         return (self.folder / episode.entry).is_dir()
-
-    def drop(self, episode: EpisodeUse) -> None:
-        shutil.rmtree(self.folder / episode.entry, ignore_errors=True)
 
     def frames(self, episode: EpisodeUse) -> np.ndarray:
         every = self.manifest.spec.steps(self.manifest.settings.every)

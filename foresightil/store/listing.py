@@ -66,6 +66,11 @@ class Seen(BaseModel):
     stamps: dict[str, str] = {}
     episodes: list[ListedEpisode] = []
 
+    @property
+    def readable(self) -> list[ListedEpisode]:
+        """Without the broken ones, and those of which only the converted copy is left."""
+        return [episode for episode in self.episodes if episode.name in self.stamps]
+
 
 def survey(source: "Source", reading: Reading, signature: str, last: Seen, workers: int) -> Seen:
     stamps: dict[str, str] = {}

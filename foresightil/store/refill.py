@@ -19,6 +19,7 @@ from foresightil.spec import ACTION, STATE
 from foresightil.store.episodes import column_rows, finish_entry
 from foresightil.store.lerobot_dataset import DATA_PATH, EPISODES_PATH, VIDEO_PATH
 from foresightil.store.statistics import FIGURES
+from foresightil.workspace import Workspace
 
 _ENTRY = re.compile(r"v\d+-[0-9a-f]+/[0-9a-f]+")
 _CAMERA = re.compile(r"videos/(\w[\w.-]*)/file_index")
@@ -26,6 +27,10 @@ _UNUSABLE = (FileNotFoundError, KeyError, pa.ArrowException, DamagedError)
 
 type Opener = Callable[[str], IO[bytes]]
 """Opens one of a dataset's files by its path within it."""
+
+
+def local_dataset(workspace: Workspace) -> Opener:
+    return lambda name: (workspace.data / "lerobot" / name).open("rb")
 
 
 def dataset_entries(open_file: Opener) -> list[str]:

@@ -158,7 +158,7 @@ class SourceList:
         return episodes
 
     def _is_stored(self, episode: ListedEpisode) -> bool:
-        return any((key / f"{episode.id}{episode.timing}").is_dir() for key in self.workspace.store.glob("episodes/*"))
+        return any((key / episode.entry).is_dir() for key in self.workspace.store.glob("episodes/*"))
 
     def _locate(self, label: str, path: Path) -> None:
         inside = path.is_relative_to(self.workspace.root)

@@ -1,14 +1,12 @@
 """The videos of Diffusion Policy's real-robot recorder: `videos/<episode>/<camera>.mp4`, faster than the rows."""
 
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.pictures import VideoFile
-from foresightil.sources.streams import Camera, Picture
+from foresightil.sources.pictures import VideoFile, repeated
+from foresightil.sources.streams import Camera
 
 ROUNDING_SECONDS = 1e-4
 MAX_HELD_ROWS, MAX_HELD_SHARE = 10, 0.1
@@ -41,9 +39,5 @@ def paired(path: Path, row_times: np.ndarray | None) -> tuple[Camera, list[str]]
     if (spare := video.times[-1] - elapsed[-1]) > SPARE_SECONDS:
         findings.append(f"the video of {name} may be another episode's: it outlasts the rows by {spare:.1f} s")
     uses = np.bincount(picks.clip(max=frames - 1))
-    return Camera(size=video.size, count=len(picks), read=partial(_picked, video, uses)), findings
-
-
-def _picked(video: VideoFile, uses: np.ndarray) -> Iterator[Picture]:
-    for picture, count in zip(video.camera(stop=len(uses)).read(), uses.tolist(), strict=True):
-        yield from [picture] * count
+    frames_used = video.camera(stop=len(uses))
+    return Camera(size=video.size, count=len(picks), read=lambda: repeated(frames_used.read(), uses)), findings
