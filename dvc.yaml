@@ -128,7 +128,6 @@ stages:
     deps:
       - data/scan/code/bundle
       - data/catalog.parquet
-      - data/rollouts
       - data/models/encoder
       - data/models/policy
       - data/models/world_model

@@ -29,5 +29,13 @@ class BundleError(ForesightError):
     """A bundle is missing, incomplete, altered or too new."""
 
 
+class HubError(ForesightError):
+    """The Hugging Face Hub refused, or lacks what was asked for."""
+
+
+class HubUnavailableError(HubError):
+    """The Hub cannot be reached, or cannot answer just now."""
+
+
 class ObservationError(ForesightError, ValueError):
     """An observation does not match the robot's spec."""

@@ -15,6 +15,8 @@ from foresightil.errors import ForesightError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 """A model's two files, as the Hub names them."""
+HASH_SHOWN = 12
+"""The characters of a hash that people are shown."""
 PARTIAL = ".partial-"
 """Starts the name of work in progress, which only a killed process leaves behind."""
 
@@ -89,7 +91,11 @@ def require_format(found: int, supported: int, what: object, error: type[Foresig
 
 
 def hash_value(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hash_bytes(json.dumps(value, sort_keys=True).encode())
+
+
+def hash_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def hash_file(path: Path) -> str:
@@ -98,9 +104,9 @@ def hash_file(path: Path) -> str:
 
 
 def hash_files(folder: Path) -> dict[str, str]:
-    return {
-        file.relative_to(folder).as_posix(): hash_file(file) for file in sorted(folder.rglob("*")) if file.is_file()
-    }
+    """Without the hidden ones that file browsers leave."""
+    files = (file for file in sorted(folder.rglob("[!.]*")) if file.is_file())
+    return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
 
 
 def signature(root: Path, files: Iterable[Path | str] | None = None) -> str:
@@ -113,7 +119,3 @@ def signature(root: Path, files: Iterable[Path | str] | None = None) -> str:
             stat = os.stat(file)  # noqa: PTH116  (twice as fast as through Path)
             stats.append((file.removeprefix(prefix), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     return hash_value(stats)
-
-
-def hash_path(path: Path) -> str:
-    return hash_value(hash_files(path)) if path.is_dir() else hash_file(path)

@@ -43,6 +43,14 @@ class BackboneSettings(Section):
     size: int = Field(96, ge=32, le=448, multiple_of=8, description="frames are resized to this square")
 
 
+class BackboneOrigin(Section):
+    """The weights that `BackboneSettings` led to. A folder has no id or revision: its path stays on its machine."""
+
+    weights: str | None
+    revision: str | None
+    sha256: str
+
+
 class FeatureSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
     every: Seconds = Field(0.2, description="seconds between encoded frames; latents between are interpolated")

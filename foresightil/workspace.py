@@ -14,8 +14,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from foresightil.errors import ForesightError
 from foresightil.params_file import TEMPLATES, read_settings, write_settings
 from foresightil.settings import Settings
@@ -30,16 +28,16 @@ GIT_FILES = {
 class Workspace:
     root: Path
 
-    @staticmethod
-    def root_above() -> Path | None:
-        folders = (Path.cwd(), *Path.cwd().parents)
-        return next((at for at in folders if (at / "params.yaml").is_file() and (at / "dvc.yaml").is_file()), None)
+    @classmethod
+    def around(cls, folder: Path) -> Self | None:
+        folders = (folder, *folder.parents)
+        return next((cls(at) for at in folders if (at / "params.yaml").is_file() and (at / "dvc.yaml").is_file()), None)
 
     @classmethod
     def find(cls) -> Self:
         """The workspace that holds the current folder."""
-        if root := cls.root_above():
-            return cls(root)
+        if workspace := cls.around(Path.cwd()):
+            return workspace
         raise ForesightError(
             f"{Path.cwd()} is not in a workspace. Make one with `foresightil init DIR`, then `cd DIR`."
         )
@@ -88,6 +86,8 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # late: it imports asyncio, and an audit takes no lock
+
         self.local.mkdir(exist_ok=True)
         holder = self.local / "lock-holder"
         try:

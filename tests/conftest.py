@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from helpers import TINY, foresightil
+from hub_double import serving
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -27,6 +28,13 @@ def pusht(tmp_path_factory):
     first_run = foresightil(root, "run", "--json", *(f"--set={each}" for each in TINY))
     (root.parent / "first-run.json").write_text(first_run.stdout)
     return root
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with serving(tmp_path / "hf", monkeypatch) as double:
+        yield double
 
 
 @pytest.fixture

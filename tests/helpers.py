@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from foresightil.files import hash_path
+from foresightil.bundle.checkpoint import hash_made
 from foresightil.params_file import assign, recipe_settings
 from foresightil.pipeline.dvc_config import configure_dvc
 from foresightil.pipeline.graph import read_graph
@@ -85,10 +85,10 @@ def catalog_rows(workspace):
 
 def outputs(workspace):
     """A hash of every file that a run makes for its user, and of the features in use."""
-    made = {name: hash_path(workspace.data / name) for name in ("lerobot", "latents", "models", "bundle")}
+    made = {name: hash_made(workspace.data / name) for name in ("lerobot", "latents", "models", "bundle")}
     manifest = FeatureManifest.model_validate_json((workspace.data / "features.json").read_bytes())
     folder = FeatureStore(workspace.store, manifest).folder
-    return made | {each.id: hash_path(folder / each.entry) for each in manifest.episodes if manifest.spec.cameras}
+    return made | {each.id: hash_made(folder / each.entry) for each in manifest.episodes if manifest.spec.cameras}
 
 
 def reaching(seed, target=(0.5, 0.5), frames=40, cameras=()):

@@ -11,7 +11,7 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from painted import number_in, painted, read_source
 
 from foresightil import workers
-from foresightil.files import hash_path
+from foresightil.bundle.checkpoint import hash_made
 from foresightil.pipeline.intake import add_source
 
 CAMERA = "observation.images.top"
@@ -80,7 +80,7 @@ def test_lerobot_train_trains_on_it(dataset, tmp_path):
 
 def test_worker_processes_make_the_same_dataset(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "MANY", 2)
-    assert hash_path(converted(tmp_path)) == hash_path(dataset)
+    assert hash_made(converted(tmp_path)) == hash_made(dataset)
 
 
 def test_our_own_dataset_is_a_source_too(dataset):

@@ -10,7 +10,8 @@ import av
 import pytest
 from helpers import REPOSITORY, foresightil, foresightil_json, new_workspace, reaching, shell, write_zarr
 
-from foresightil.files import hash_files, hash_path, read_json
+from foresightil.bundle.checkpoint import hash_made
+from foresightil.files import hash_files, read_json
 from foresightil.pipeline import fingerprint
 from foresightil.pipeline.graph import read_graph
 from foresightil.pipeline.intake import add_source
@@ -35,9 +36,8 @@ def test_each_model_records_what_it_read(pusht):
     episodes = foresightil_json(pusht, "episodes")
     record = read_json(pusht / "data/models/policy/inputs.json")
     assert record["trained_on"] == [episode["id"] for episode in episodes if episode["split"] == "train"]
-    assert record["inputs"] == {name: hash_path(pusht / "data" / name) for name in ("latents", "models/encoder")}
+    assert record["inputs"] == {name: hash_made(pusht / "data" / name) for name in ("latents", "models/encoder")}
     assert record["settings"]["policy"]["steps"] == 20
-    assert read_json(pusht / "data/bundle/lineage.json")["stages"]["policy"] == record
     assert not any(str(pusht.parent).encode() in path.read_bytes() for path in pusht.glob("data/bundle/**/*.*"))
 
 

@@ -21,8 +21,9 @@ from helpers import (
     write_zarr,
 )
 
+from foresightil.bundle.checkpoint import hash_made
 from foresightil.errors import SourceError, TrainingError
-from foresightil.files import hash_files, hash_path, read_json
+from foresightil.files import hash_files, read_json
 from foresightil.params_file import assign
 from foresightil.pipeline.curation import exclude_episodes, include_episodes
 from foresightil.pipeline.driver import run_pipeline, stale_stages
@@ -104,7 +105,7 @@ def test_converted_episodes_outlive_their_source(clean, done, mishap):
     shutil.rmtree(done.data / "lerobot")
     assert collect_garbage(done).episodes == 0
     assert run_pipeline(done, "convert").episodes_retired == 0
-    assert hash_path(done.data / "lerobot") == hash_path(clean.data / "lerobot")
+    assert hash_made(done.data / "lerobot") == hash_made(clean.data / "lerobot")
 
 
 def test_training_refuses_to_start_while_a_listed_episode_is_missing(done):
@@ -205,7 +206,7 @@ def test_a_warm_run_goes_on_from_the_last_models_for_a_quarter_of_the_steps(clea
     with pytest.raises(TrainingError, match="no earlier"):
         run_pipeline(workspace, "bundle", warm=True)
     run_pipeline(workspace, "bundle")
-    parent, models = hash_path(workspace.data / "models/policy"), workspace.data / "models"
+    parent, models = hash_made(workspace.data / "models/policy"), workspace.data / "models"
     write_zarr(tmp_path / "demos.zarr", recorded(range(EPISODES)))
     run_pipeline(workspace, "bundle", warm=True)
     assert read_json(models / "policy/inputs.json")["parent"] == parent

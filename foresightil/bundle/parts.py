@@ -1,15 +1,18 @@
 """What a bundle holds, once loaded."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 
-from foresightil.bundle.layout import CALIBRATION, MODEL_FOLDERS, verify_bundle
-from foresightil.files import read_json
+from foresightil.bundle.layout import CALIBRATION, MODEL_FOLDERS, REMEDY, BundleFiles
+from foresightil.errors import BundleError, ForesightError
+from foresightil.files import CONFIG, WEIGHTS
 from foresightil.models.base import Chunk, Config, Context, Model, Scores
 from foresightil.models.encoder import Encoder
 from foresightil.models.policy import Policy
@@ -59,17 +62,30 @@ class Bundle:
     policy: Policy
     lookahead: Lookahead
     calibration: Calibration
+    id: str
+    """A hash of its files, as `audit` and `pull --list` show it."""
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device) -> Self:
-        verify_bundle(folder)
+    def load(cls, files: BundleFiles, device: torch.device) -> Self:
+        parts = files.read_all()
+
+        @contextmanager
+        def naming(part: str) -> Iterator[None]:
+            try:
+                yield
+            except (ForesightError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+                raise BundleError(f"{part} in the bundle {files.title} cannot be loaded: {error} {REMEDY}") from None
 
         def model[M: Model](kind: type[M], name: str) -> M:
-            return kind.load(folder / MODEL_FOLDERS[name], device)
+            with naming(folder := MODEL_FOLDERS[name]):
+                return kind.from_bytes(parts[f"{folder}/{CONFIG}"], parts[f"{folder}/{WEIGHTS}"], device)
 
+        with naming(CALIBRATION):
+            calibration = Calibration.model_validate_json(parts[CALIBRATION])
         return cls(
             model(Encoder, "encoder"),
             model(Policy, "policy"),
             Lookahead(model(WorldModel, "world_model"), model(Value, "value"), model(Uncertainty, "uncertainty")),
-            Calibration.model_validate(read_json(folder / CALIBRATION)),
+            calibration,
+            files.id,
         )

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foresightil.cli import data, demo, episodes, pipeline
+from foresightil.cli import audit, data, demo, episodes, hub, pipeline
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
@@ -30,6 +30,9 @@ for command in (
     pipeline.status,
     pipeline.run,
     pipeline.evaluate,
+    hub.publish,
+    hub.pull,
+    audit.audit,
     episodes.gc,
 ):
     app.command()(command)

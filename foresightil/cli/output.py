@@ -1,6 +1,5 @@
 """Results on stdout, for people or as JSON."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,11 +8,15 @@ from typing import Annotated, Any
 
 import typer
 
+from foresightil.files import HASH_SHOWN
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    from pydantic_core import to_json  # when it indents, the standard library is twenty times slower
+
+    print(to_json(value, indent=2, ensure_ascii=True).decode())
 
 
 def printable(text: str) -> str:
@@ -39,12 +42,15 @@ def print_findings(by_episode: Iterable[Sequence[str]], indent: str = "") -> Non
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("   ".join(map(str.ljust, line, widths)).rstrip())
+    print("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
 def shown(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def short(digest: str | None) -> str:
+    return digest[:HASH_SHOWN] if digest else "-"
 
 
 def counted(count: int, noun: str) -> str:

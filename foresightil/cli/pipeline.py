@@ -65,7 +65,7 @@ def run(
 
 
 def evaluate(
-    bundle: Annotated[Path | None, Argument(help="A bundle's folder. Default: the workspace's.")] = None,
+    bundle: Annotated[str | None, Argument(help="A folder or a Hub id. Default: the workspace's.")] = None,
     episodes: Annotated[int | None, Option(help="Starts for each mode. Default: evaluation.episodes.")] = None,
     seed: Annotated[int | None, Option(help="Picks the starts. Default: evaluation.seed.")] = None,
     simulator: Annotated[str | None, Option(help="Default: the workspace's, else the bundle's.")] = None,
@@ -79,7 +79,7 @@ def evaluate(
     from foresightil.settings import EvaluationSettings, Settings, validate
     from foresightil.workspace import Workspace
 
-    settings = Settings() if bundle and not Workspace.root_above() else Workspace.find().settings
+    settings = Settings() if bundle and not Workspace.around(Path.cwd()) else Workspace.find().settings
     options = {key: value for key, value in {"episodes": episodes, "seed": seed}.items() if value is not None}
     chosen = validate(EvaluationSettings, settings.evaluation.model_dump() | options, "these options")
     controller = Controller.from_pretrained(bundle or Workspace.find().data / "bundle", device=settings.device)
@@ -106,9 +106,9 @@ def stage(name: str) -> None:
 
 
 def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
+    from foresightil.bundle.checkpoint import METRICS
     from foresightil.bundle.layout import CALIBRATION
     from foresightil.files import read_json
-    from foresightil.pipeline.stage import METRICS
 
     settings, report, bundle = workspace.settings, workspace.data / "reports" / "evaluation", workspace.data / "bundle"
     if evaluated and settings.simulator:

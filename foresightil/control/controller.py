@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from foresightil.bundle.finding import find_bundle
 from foresightil.bundle.parts import Bundle
 from foresightil.control.decider import Decider, Decision, Session
 from foresightil.errors import SettingsError
@@ -50,13 +51,17 @@ class Controller:
         path: str | Path,
         mode: Mode | None = None,
         *,
+        revision: str | None = None,
         candidates: int | None = None,
         horizon: int | None = None,
         fraction: float | None = None,
         device: str | torch.device | None = None,
     ) -> Self:
-        """Load a bundle's folder. Without `mode`, it runs in the mode that its own evidence supports."""
-        bundle = Bundle.load(Path(path).expanduser(), pick_device(device))
+        """Load a bundle's folder, or a Hub id at `revision`, which is by default its newest version.
+
+        Without `mode`, it runs in the mode that its own evidence supports.
+        """
+        bundle = Bundle.load(find_bundle(path, revision), pick_device(device))
         return cls(bundle, mode, candidates=candidates, horizon=horizon, fraction=fraction)
 
     @property

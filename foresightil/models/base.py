@@ -1,5 +1,6 @@
 """What all models share: the sizes that they agree on, and how they are saved."""
 
+import json
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from foresightil.files import CONFIG, WEIGHTS, read_json, require_format, write_json
+from foresightil.files import CONFIG, WEIGHTS, require_format, write_json
 
 FORMAT = 1
 
@@ -65,9 +66,13 @@ class Model[C: Config](nn.Module):
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:
-        values = read_json(folder / CONFIG)
-        require_format(values.pop("format"), FORMAT, folder)
+        return cls.from_bytes((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes(), device)
+
+    @classmethod
+    def from_bytes(cls, config: bytes, weights: bytes, device: torch.device) -> Self:
+        values = json.loads(config)
+        require_format(values.pop("format"), FORMAT, "Its model")
         with torch.random.fork_rng(devices=[]):  # initial weights are drawn, and the caller's stream is not ours
             model = cls(cls.config_type.model_validate(values))  # type: ignore[arg-type]
-        model.load_state_dict(load((folder / WEIGHTS).read_bytes()))
+        model.load_state_dict(load(weights))
         return model.to(device).requires_grad_(False)

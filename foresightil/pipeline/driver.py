@@ -16,6 +16,7 @@ from foresightil.pipeline.dvc_repo import commit, undo_stopped_commit
 from foresightil.pipeline.episode_changes import EpisodeChanges
 from foresightil.pipeline.graph import SCAN, leading_to, read_graph, upstream
 from foresightil.pipeline.leftovers import remove_leftovers
+from foresightil.pipeline.pinned import unpin_parents
 from foresightil.pipeline.preflight import check_settings
 from foresightil.pipeline.stage import run_stage
 from foresightil.pipeline.stages.scan import scan_files, write_scan
@@ -58,6 +59,8 @@ def run_pipeline(
         check_settings(workspace.settings, catalog.spec)
         if warm:
             start.begin(catalog)
+        elif warm is False:
+            unpin_parents(workspace)
         # Models of a warm run that was given up halfway would be neither kind.
         cold = warm is False or (warm is None and start.unfinished)
         scanned = scan_files(workspace, catalog)

@@ -6,7 +6,7 @@ from foresightil.files import write_text
 from foresightil.pipeline.git import git, is_tracked
 
 MERGE_DRIVER = "merge.foresightil-lock.driver"
-DVCIGNORE = "# Large, and nothing in them is a stage.\n/data/raw/\n/data/store/\nsite-packages/\n"
+DVCIGNORE = "# Large, and nothing in them is a stage.\n/data/raw/\n/data/store/\nsite-packages/\n.DS_Store\n"
 
 
 def configure_dvc(root: Path) -> None:

@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from foresightil.errors import BrokenEpisodeError, ForesightError, SourceError
 from foresightil.pipeline.dvc_repo import past_datasets
-from foresightil.progress import track
 from foresightil.store.catalog import EpisodeUse
-from foresightil.store.episodes import EpisodeStore, convert_episode
+from foresightil.store.episodes import EpisodeStore, convert_episodes
 from foresightil.store.refill import local_dataset, refill
 from foresightil.store.source_list import SourceList, SourceRecord
-from foresightil.workers import side_by_side
 from foresightil.workspace import Workspace
 
 IDS_SHOWN = 3
@@ -52,15 +49,9 @@ def _convert(
 ) -> int:
     source = sources.open(label, record)
     sources.listing(label, record)
-    seen, by_entry = sources.seen(label), {use.entry: use for use in wanted}
-    # In the source's own order, in which neighbours share chunks and files.
-    listed = ((each.name, by_entry.pop(each.entry, None)) for each in seen.readable)
-    if not (here := [(name, seen.stamps[name], use) for name, use in listed if use]):
-        return 0
-    job = partial(convert_episode, source, sources.reading(record), store)
     try:
-        converted = side_by_side(job, here, sources.workspace.settings.threads)
-        return len(list(track(converted, f"converting {label}", len(here))))
+        workers = sources.workspace.settings.threads
+        return convert_episodes(source, sources.reading(record), sources.seen(label), store, wanted, workers)
     except BrokenEpisodeError as error:
         sources.forget(label)
         raise SourceError(f"An episode is no longer as it was listed: {error}. Run again.") from None

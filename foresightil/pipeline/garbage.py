@@ -9,7 +9,7 @@ from foresightil.sources.listed import ID_LENGTH
 from foresightil.store.catalog import build_catalog
 from foresightil.store.claims import other_claims, own_claim
 from foresightil.store.episodes import EpisodeStore
-from foresightil.store.refill import dataset_entries, local_dataset
+from foresightil.store.refill import LaidOut, local_dataset
 from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
 
@@ -40,7 +40,7 @@ def collect_garbage(workspace: Workspace, dry_run: bool = False) -> Freed:
             today = workspace.store / "episodes" / key / row.entry
             return entry == today or not (today.exists() or row.id in remakable)
 
-        laid_out = set(dataset_entries(local_dataset(workspace)))
+        laid_out = set(LaidOut(local_dataset(workspace)).entries)
         episodes = [each for each in _unclaimed(workspace, "episodes", laid_out) if not is_needed(each)]
         used = own_claim(workspace, "features")
         keys = {entry.partition("/")[0] for entry in used}

@@ -8,10 +8,11 @@ from typing import Any
 
 from foresightil.errors import SourceError
 from foresightil.files import signature
+from foresightil.hub import named_on_hub
 from foresightil.pipeline.git import has_remote
 from foresightil.pipeline.settling import Sample, Settled, fitted
 from foresightil.settings import validate
-from foresightil.sources.hub import HUB_ID, fetch
+from foresightil.sources.hub import fetch
 from foresightil.sources.listed import REENCODED, ListedEpisode
 from foresightil.sources.source import Source
 from foresightil.spec import RobotSpec
@@ -77,8 +78,7 @@ def _locate(given: Path | str) -> tuple[Path, HubDataset | None]:
     path = Path(given).expanduser()
     if not str(given).strip():
         raise SourceError("Give the path of a recording, or a Hub dataset's id.")
-    # "recordings/mnoday" is a slip, and its name should not be sent anywhere.
-    if (named := HUB_ID.fullmatch(str(given))) and not Path(path.parts[0]).exists():
+    if named := named_on_hub(given):
         folder, commit = fetch(named["repo"], named["revision"])
         return folder, HubDataset(repo=named["repo"], commit=commit)
     return path.resolve(), None

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import torch
 
+from foresightil.bundle.checkpoint import METRICS
 from foresightil.files import replacing_folder, write_json
 from foresightil.models.base import Model
-from foresightil.models.device import pick_device, prepare_process
+from foresightil.models.device import has_bfloat16, pick_device, prepare_process
 from foresightil.models.encoder import Encoder
 from foresightil.pipeline.feature_supply import SuppliedFeatures
-from foresightil.pipeline.stage import METRICS, Stage
+from foresightil.pipeline.history import History
+from foresightil.pipeline.stage import Stage
+from foresightil.pipeline.tracing import write_record
 from foresightil.seeds import derive_seed
 from foresightil.store.features import FeatureManifest, FeatureStore
 from foresightil.store.latents import LatentFile, recorded
@@ -47,6 +50,10 @@ class ModelStage:
         uses = [use for file in files for use in file.uses]
         return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room)
 
+    def record(self, folder: Path, trained_on: Collection[str] = (), validated_on: Collection[str] = ()) -> None:
+        device = self.device.type + " bfloat16" * has_bfloat16(self.device)
+        write_record(self.stage, folder, recorded(trained_on), recorded(validated_on), device)
+
     @contextmanager
     def saving(
         self, metrics: Mapping[str, float], trained_on: Collection[str] = (), validated_on: Collection[str] = ()
@@ -64,6 +71,6 @@ class ModelStage:
             write_json(draft / METRICS, metrics)
             self.trainer.save_trained(draft)
             yield draft
-            self.stage.write_record(draft, recorded(trained_on), recorded(validated_on))
-        self.stage.archive(target)
+            self.record(draft, trained_on, validated_on)
+        History(self.stage.workspace).keep_model(self.stage.name, target)
         self.stage.tidying.append(self.checkpoints.clear)

@@ -4,9 +4,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from foresightil.bundle.checkpoint import RECORD, hash_made, read_lineage
+from foresightil.bundle.layout import LINEAGE
 from foresightil.errors import TrainingError
-from foresightil.files import hash_path, read_json, remove_folder, replacing_folder
-from foresightil.pipeline.stage import RECORD
+from foresightil.files import read_json, remove_folder, replacing_folder
+from foresightil.pipeline.history import History
 from foresightil.store.catalog import Catalog
 from foresightil.workspace import Workspace
 
@@ -30,17 +32,19 @@ class WarmStart:
 
     def begin(self, catalog: Catalog) -> None:
         models = self.folder if self.unfinished else self.workspace.data / "models"
-        if lacking := [name for name in TRAINED_STAGES if not (models / name / RECORD).exists()]:
+        if lacking := [name for name in TRAINED_STAGES if not (models / name / LINEAGE).exists()]:
             raise TrainingError(f"There is no earlier {' or '.join(lacking)} to continue from. {REMEDY}")
         records = {name: read_json(models / name / RECORD) for name in TRAINED_STAGES}
-        encoder = hash_path(models / "encoder")
+        encoder = hash_made(models / "encoder")
         if any(record["inputs"].get("models/encoder", encoder) != encoder for record in records.values()):
             raise TrainingError(f"The last run stopped halfway, so its models do not belong together. {REMEDY}")
         self._require_same_networks(records)
+        self._require_same_backbone(models / "encoder")
         _require_still_allowed(records, catalog)
         if not self.unfinished:
             with replacing_folder(self.folder) as draft:
                 for name in TRAINED_STAGES:
+                    History(self.workspace).keep_model(name, models / name)  # it may have come through `dvc pull`
                     shutil.copytree(models / name, draft / name)
 
     def parent(self, stage: str) -> Path | None:
@@ -53,14 +57,28 @@ class WarmStart:
     def end(self) -> None:
         remove_folder(self.folder)
 
+    def _require_same_backbone(self, encoder: Path) -> None:
+        if then := read_lineage(encoder)[0].current["features"].backbone:
+            from foresightil.training.features import identify_backbone  # late, since it imports torch
+
+            if then["sha256"] != identify_backbone(self.workspace.settings.features.backbone).sha256:
+                raise TrainingError(f"The last models were made with other features.backbone.weights. {REMEDY}")
+
     def _require_same_networks(self, records: dict[str, Any]) -> None:
         now, changed = self.workspace.settings.model_dump(), set()
         for name, record in records.items():
             then = record["settings"]
-            changed |= {key for key in SECTIONS if then.get(key, now[key]) != now[key]}
+            changed |= {key for key in SECTIONS if key in then and _meaning(then[key]) != _meaning(now[key])}
             changed |= {f"{name}.{key}" for key in SIZES if then[name].get(key) != now[name].get(key)}
         if changed:
             raise TrainingError(f"The last models were made with other {', '.join(sorted(changed))}. {REMEDY}")
+
+
+def _meaning(section: Any) -> Any:
+    """A record names the backbone as it was found, and the settings as it was asked for."""
+    if not isinstance(section, dict):
+        return section
+    return {key: _meaning(value) for key, value in section.items() if key not in ("weights", "revision")}
 
 
 def _require_still_allowed(records: dict[str, Any], catalog: Catalog) -> None:

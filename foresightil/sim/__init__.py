@@ -12,6 +12,7 @@ SIMULATORS = {
         "foresightil.sim.pusht",
         "PushT",
         RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
+        ("gym-pusht", "pymunk"),
     ),
 }
 
@@ -22,9 +23,13 @@ def simulator_spec(name: str) -> RobotSpec:
     return SIMULATORS[name][2]
 
 
+def simulator_libraries(name: str) -> tuple[str, ...]:
+    return SIMULATORS[name][3]
+
+
 def simulator_class(name: str) -> type[Simulator]:
     simulator_spec(name)
-    module, attribute, _ = SIMULATORS[name]
+    module, attribute, *_ = SIMULATORS[name]
     try:
         return getattr(import_module(module), attribute)
     except ImportError as error:

@@ -1,5 +1,6 @@
 """One row per episode: where it came from and what it is used for."""
 
+import json
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -54,7 +55,8 @@ class EpisodeUse(BaseModel):
 class CatalogRow(EpisodeUse):
     source: str
     name: str
-    scripted: bool
+    trace: str = ""
+    """A hash of its state and actions, if the robot moves: it finds the episode again after its video is re-encoded."""
     findings: list[str]
     excluded: str | None
     broken: bool
@@ -72,6 +74,7 @@ class CatalogRow(EpisodeUse):
 class Catalog(BaseModel):
     spec: RobotSpec | None
     rows: list[CatalogRow]
+    sources: dict[str, SourceRecord] = {}
 
     @property
     def in_use(self) -> list[CatalogRow]:
@@ -105,7 +108,7 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
                 rows[row.id].findings = [*first.findings, f"a duplicate, counted once: also {second.place}"]
             elif episode.moving:
                 _note_copies(episode, row, by_trace[episode.trace])
-    return Catalog(spec=spec, rows=[rows[key] for key in sorted(rows)])
+    return Catalog(spec=spec, rows=[rows[key] for key in sorted(rows)], sources=records)
 
 
 def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str | None, held_out: float) -> CatalogRow:
@@ -121,7 +124,7 @@ def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str
         operator=episode.operator,
         source=label,
         name=episode.name,
-        scripted=record.scripted,
+        trace=episode.trace if episode.moving else "",
         findings=episode.findings,
         excluded=excluded,
         broken=bool(episode.broken),
@@ -138,12 +141,10 @@ def write_catalog(path: Path, catalog: Catalog) -> None:
     import pyarrow as pa  # late, since `scan` and `episodes` never touch the table
     import pyarrow.parquet as pq
 
-    assert catalog.spec
     table = pa.Table.from_pylist([row.model_dump() for row in catalog.rows])
+    described = {"format": str(FORMAT), "catalog": catalog.model_dump_json(exclude={"rows"})}
     with replacing(path) as draft:
-        pq.write_table(
-            table.replace_schema_metadata({"format": str(FORMAT), "spec": catalog.spec.model_dump_json()}), draft
-        )
+        pq.write_table(table.replace_schema_metadata(described), draft)
 
 
 def read_catalog(path: Path) -> Catalog:
@@ -151,7 +152,7 @@ def read_catalog(path: Path) -> Catalog:
 
     table = pq.ParquetFile(path).read()
     require_format(int(table.schema.metadata[b"format"]), FORMAT, path)
-    return Catalog(spec=RobotSpec.model_validate_json(table.schema.metadata[b"spec"]), rows=table.to_pylist())
+    return Catalog(**json.loads(table.schema.metadata[b"catalog"]), rows=table.to_pylist())
 
 
 def split_of(episode_id: str, held_out: float) -> Split:

@@ -1,8 +1,8 @@
 """Converted episodes. Each is immutable: one parquet table, one mp4 per camera, and a record of them."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from foresightil.errors import BrokenEpisodeError, DamagedError
-from foresightil.files import adding_folder, hash_file, hash_value, remove_folder
+from foresightil.files import adding_folder, hash_bytes, hash_file, hash_value, remove_folder
+from foresightil.progress import track
 from foresightil.sources.episode import Episode
 from foresightil.sources.pictures import as_rgb
 from foresightil.sources.source import Source
@@ -19,8 +20,9 @@ from foresightil.sources.streams import Picture
 from foresightil.spec import ACTION, STATE, RobotSpec
 from foresightil.store import statistics
 from foresightil.store.catalog import EpisodeUse
-from foresightil.store.listing import Reading
+from foresightil.store.listing import Reading, Seen
 from foresightil.store.video import CODEC, Encoding, write_video
+from foresightil.workers import side_by_side
 
 FORMAT = 1
 STEPS, RECORD = "steps.parquet", "entry.json"
@@ -86,7 +88,20 @@ class EpisodeStore:
         return self.folder / episode.entry / f"{camera}.mp4"
 
 
-def convert_episode(source: Source, reading: Reading, store: EpisodeStore, listed: tuple[str, str, EpisodeUse]) -> None:
+def convert_episodes(
+    source: Source, reading: Reading, seen: Seen, store: EpisodeStore, wanted: Iterable[EpisodeUse], workers: int
+) -> int:
+    """Those of `wanted` that were seen in the source. Returns how many."""
+    by_entry = {use.entry: use for use in wanted}
+    # In the source's own order, in which neighbours share chunks and files.
+    listed = ((each.name, by_entry.pop(each.entry, None)) for each in seen.readable)
+    if not (here := [(name, seen.stamps[name], use) for name, use in listed if use]):
+        return 0
+    converted = side_by_side(partial(_convert, source, reading, store), here, workers)
+    return len(list(track(converted, f"converting {source.path.name}", len(here))))
+
+
+def _convert(source: Source, reading: Reading, store: EpisodeStore, listed: tuple[str, str, EpisodeUse]) -> None:
     """`listed` has its name in the source, and its stamp from when it was given its id."""
     name, stamp, use = listed
     found = source.episode(name)
@@ -106,14 +121,31 @@ def finish_entry(draft: Path, steps: Mapping[str, np.ndarray], pixels: dict[str,
     """Add the table and the record to a folder that has the videos."""
     table = pa.table({key: vector_column(rows) for key, rows in steps.items() if rows.shape[1]})
     pq.write_table(table, draft / STEPS, write_page_checksum=True, write_statistics=False, use_dictionary=False)
-    values = hashlib.sha256(b"".join(rows.astype("<f4").tobytes() for rows in steps.values())).hexdigest()
     record = EntryRecord(
-        digest=hash_value([values, {camera: hash_file(draft / f"{camera}.mp4") for camera in pixels}]),
+        digest=entry_digest(steps, _hash_videos(draft, pixels)),
         sizes={file.name: file.stat().st_size for file in sorted(draft.iterdir())},
         pixels=pixels,
     )
     (draft / RECORD).write_text(record.model_dump_json(), encoding="utf-8")
     return record
+
+
+def rehash(entry: Path, cameras: Iterable[str]) -> str | None:
+    """An entry's digest, from its files as they are now. None if they cannot be read."""
+    try:
+        table = pq.ParquetFile(entry / STEPS).read(use_threads=False)
+        return entry_digest({key: column_rows(table, key) for key in (STATE, ACTION)}, _hash_videos(entry, cameras))
+    except (OSError, ValueError, pa.ArrowException):
+        return None
+
+
+def entry_digest(steps: Mapping[str, np.ndarray], videos: Mapping[str, str]) -> str:
+    """`videos` has the hash of each camera's."""
+    return hash_value([hash_bytes(b"".join(rows.astype("<f4").tobytes() for rows in steps.values())), videos])
+
+
+def _hash_videos(entry: Path, cameras: Iterable[str]) -> dict[str, str]:
+    return {camera: hash_file(entry / f"{camera}.mp4") for camera in cameras}
 
 
 def vector_column(rows: np.ndarray) -> pa.Array:

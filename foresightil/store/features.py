@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from foresightil.files import adding_folder, hash_value
-from foresightil.settings import FeatureSettings
+from foresightil.settings import BackboneOrigin, DatasetSettings, FeatureSettings
 from foresightil.spec import RobotSpec
 from foresightil.store.arrays import FORMAT, Arrays, write_arrays
 from foresightil.store.catalog import EpisodeUse
@@ -32,19 +32,21 @@ class FeatureManifest(BaseModel):
 
     format: int = FORMAT
     spec: RobotSpec
-    crf: int | None
+    dataset: DatasetSettings
     settings: FeatureSettings
-    backbone_hash: str | None
+    backbone: BackboneOrigin | None
     episodes: list[EpisodeUse]
+    digests: dict[str, str] = {}
+    """By id, the hash of each converted episode."""
 
 
 class FeatureStore:
     def __init__(self, store: Path, manifest: FeatureManifest) -> None:
         self.manifest = manifest
-        self.episodes = EpisodeStore(store, manifest.spec, manifest.crf)
+        self.episodes = EpisodeStore(store, manifest.spec, manifest.dataset.crf)
         # The weights count by their content, wherever they were loaded from.
         settings = manifest.settings.model_dump(exclude={"backbone": {"weights", "revision"}})
-        key = hash_value([self.episodes.key, manifest.backbone_hash, settings])
+        key = hash_value([self.episodes.key, manifest.backbone and manifest.backbone.sha256, settings])
         self.key = f"v{FORMAT}-{key[:12]}"
         self.folder = store / "features" / self.key
 

@@ -107,6 +107,8 @@ class _Writer:
         row = {
             "episode_index": number,
             "episode_id": episode.id,
+            "role": episode.role,
+            "split": episode.split,
             "store_entry": f"{self.store.key}/{episode.entry}",
             "tasks": [episode.task],
             "length": episode.frames,

@@ -66,7 +66,8 @@ class Ranges:
 
 
 def _comparable(episodes: Sequence[ListedEpisode], spec: RobotSpec) -> list[ListedEpisode]:
-    return [each for each in episodes if each.moving and len(each.ranges[0]) == spec.state_size + spec.action_size]
+    size = spec.state_size + spec.action_size
+    return [each for each in episodes if each.moving and each.ranges and len(each.ranges[0]) == size]
 
 
 def _outermost(ranges: np.ndarray) -> np.ndarray:

@@ -134,6 +134,12 @@ class SourceList:
         self._locate(label, path)
         write_yaml(record_file, record.model_dump())
 
+    def declare(self, label: str, record: SourceRecord, robot: RobotSpec, episodes: list[ListedEpisode]) -> None:
+        """A source that is not on this machine."""
+        write_json(self._robot_file, robot.model_dump())
+        write_shared(self._shared_file(label), episodes)
+        write_yaml(self.workspace.sources / f"{label}.yaml", record.model_dump())
+
     def forget(self, label: str) -> None:
         """Have the next listing read every episode again."""
         write_text(self._seen_file(label), self.seen(label).model_copy(update={"reading": ""}).model_dump_json())

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from foresightil.errors import ForesightError
-from foresightil.files import WEIGHTS
+from foresightil.files import WEIGHTS, hash_file
 from foresightil.models.backbone import CELL, Backbone
 from foresightil.seeds import derive_seed
-from foresightil.settings import BackboneSettings
+from foresightil.settings import BackboneOrigin, BackboneSettings
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.features import Features, FeatureStore
 from foresightil.store.video import read_video
@@ -33,6 +33,13 @@ def backbone_weights(settings: BackboneSettings) -> Path:
             f"Cannot fetch the backbone {settings.weights} (revision {settings.revision}) from the Hugging Face Hub: "
             f"{error}\nCheck the connection, or set features.backbone.weights to a folder with its {WEIGHTS}."
         ) from None
+
+
+def identify_backbone(settings: BackboneSettings) -> BackboneOrigin:
+    file = backbone_weights(settings)
+    if file.parent == Path(settings.weights).expanduser():
+        return BackboneOrigin(weights=None, revision=None, sha256=hash_file(file))
+    return BackboneOrigin(weights=settings.weights, revision=file.parent.name, sha256=hash_file(file))
 
 
 def load_backbone(settings: BackboneSettings) -> Backbone:

@@ -122,6 +122,10 @@ class Trajectories(Timeline):
         frames = frames[frames + self.layout.stride <= self.last[frames]]
         return frames[self.observed[frames] & self.observed[frames + self.layout.stride]] if observed else frames
 
+    def with_transitions(self, ids: Collection[str]) -> list[str]:
+        """Those that are longer than a stride. The rest give a model of the dynamics nothing."""
+        return [self.episodes[number].id for number in self.episode[self.transitions(ids)].unique().tolist()]
+
     def require_transitions(self, ids: Collection[str]) -> Tensor:
         """Observed transitions, or any if strides never end on an encoded frame."""
         for observed in (True, False):

@@ -48,6 +48,7 @@ def train_uncertainty(
     metrics = {
         "held_out_auroc": worst_quarter_auroc(scores[real], errors[real]),
         "held_out_transitions": int(real.sum()),
+        "held_out_episodes": len(data.episode.cpu()[frames[real]].unique()),
     }
     if not real.all():
         metrics["rollout_auroc"] = worst_quarter_auroc(scores[~real], errors[~real])

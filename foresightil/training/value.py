@@ -61,7 +61,7 @@ def check_values(models: Sequence[tuple[Value, Split]], data: Trajectories, goal
     for model, split in models:
         for frames in (data.frames([episode]) for episode in split.unseen):
             correlations.append(rank_correlation(_values(model, data, frames, goal_per_episode).cpu(), frames.cpu()))
-    return {"held_out_rank_correlation": sum(correlations) / len(correlations)}
+    return {"held_out_rank_correlation": sum(correlations) / len(correlations), "held_out_episodes": len(correlations)}
 
 
 def _values(model: Value, data: Trajectories, frames: Tensor, goal_per_episode: bool) -> Tensor:

@@ -11,7 +11,7 @@ from foresightil.models.world_model import Prediction, WorldModel, WorldModelCon
 from foresightil.settings import WorldModelSettings
 from foresightil.store.latents import is_rollout, recorded
 from foresightil.training.loop import Trainer, pick, thinned
-from foresightil.training.splits import Split
+from foresightil.training.splits import Split, unseen
 from foresightil.training.trajectories import Trajectories
 
 SCALE_SAMPLES = 4096
@@ -55,4 +55,8 @@ def check_world_models(models: Sequence[tuple[WorldModel, Split]], data: Traject
             errors.append(error(predict(model, data, frames).latent, data, frames))
             changes.append(error(data.latent(frames), data, frames))
     mean_error, mean_change = (float(torch.cat(each).mean()) for each in (errors, changes))
-    return {"held_out_error": mean_error, "held_out_relative_error": mean_error / max(mean_change, 1e-9)}
+    return {
+        "held_out_error": mean_error,
+        "held_out_relative_error": mean_error / max(mean_change, 1e-9),
+        "held_out_episodes": len(data.with_transitions(recorded(unseen([split for _, split in models])))),
+    }

@@ -6,7 +6,6 @@ import time
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hub_double import serving
 from huggingface_hub import constants
 
 from foresightil.errors import SourceError
@@ -18,13 +17,6 @@ from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
 
 REPO = "someone/reaching"
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with serving(tmp_path / "hf", monkeypatch) as double:
-        yield double
 
 
 def dataset(episodes):
@@ -73,7 +65,7 @@ def test_half_a_download_is_never_taken_for_the_dataset(hub):
 @pytest.mark.parametrize(
     ("repo", "revision", "refusal", "message"),
     [
-        ("someone/else", None, None, "no Hub dataset that you may read.*HF_TOKEN"),
+        ("someone/else", None, None, "no Hub dataset that you may read.*token"),
         (REPO, "v9", None, "no branch, tag or commit v9"),
         (REPO, "a" * 40, None, "no branch, tag or commit a{40}"),
         (REPO, None, (403, "GatedRepo"), "is gated"),

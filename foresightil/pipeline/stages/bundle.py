@@ -1,21 +1,22 @@
-from foresightil.bundle.layout import MODEL_FOLDERS, write_bundle
-from foresightil.files import read_json, replacing_folder
-from foresightil.pipeline.stage import METRICS, RECORD, Stage
-from foresightil.store.catalog import EpisodeUse, read_catalog
+from collections import Counter
 
-IN_LINEAGE = {*EpisodeUse.model_fields, "source", "scripted"}
-"""Not an episode's name in its source or its findings, which can show a user's folders."""
+from foresightil.bundle.layout import CALIBRATION, EPISODES, LINEAGE, MODEL_FILES, MODEL_FOLDERS, listed, write_files
+from foresightil.errors import DamagedError
+from foresightil.files import replacing_folder
+from foresightil.pipeline.history import History
+from foresightil.pipeline.stage import Stage
+from foresightil.pipeline.tracing import gather
 
 
 def run(stage: Stage) -> None:
-    models = {name: stage.input(f"models/{name}") for name in (*MODEL_FOLDERS, "calibrate")}
-    lineage = {
-        "episodes": [row.model_dump(include=IN_LINEAGE) for row in read_catalog(stage.input("catalog.parquet")).in_use],
-        "stages": {
-            name: read_json(at / RECORD) for name, at in (models | {"rollouts": stage.input("rollouts")}).items()
-        },
-        "metrics": {name: read_json(at / METRICS) for name, at in models.items()},
-    }
-    with replacing_folder(stage.output("bundle")) as draft:
-        write_bundle(draft, stage.output("models"), lineage)
-    stage.archive(stage.output("bundle"))
+    lineage, inventory = gather(stage, [f"models/{name}" for name in (*MODEL_FOLDERS, "calibrate")])
+    name, count = Counter(lineage.steps[key].stage for key in lineage.in_use).most_common(1)[0]
+    if count > 1:
+        raise DamagedError(f"The models were made from different runs of {name}. `foresightil run` mends that.")
+    places = {**MODEL_FILES, f"calibrate/{CALIBRATION}": CALIBRATION}
+    parts = {target: (stage.workspace.data / "models" / source).read_bytes() for source, target in places.items()}
+    history, target = History(stage.workspace), stage.output("bundle")
+    history.keep_bundle(target)  # one that came through `dvc pull` is not there yet
+    with replacing_folder(target) as draft:
+        write_files(draft, listed(parts | {LINEAGE: lineage.encoded(), EPISODES: inventory.encoded()}))
+    history.keep_bundle(target)

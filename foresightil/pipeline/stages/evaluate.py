@@ -1,9 +1,12 @@
+from foresightil.bundle.checkpoint import METRICS
+from foresightil.bundle.publication import Results
 from foresightil.control.controller import Controller
 from foresightil.evaluation.closed_loop import closed_loop
 from foresightil.evaluation.comparison import run_modes, summarise
 from foresightil.evaluation.video import write_comparison_video
 from foresightil.files import replacing_folder, write_json
-from foresightil.pipeline.stage import METRICS, Stage
+from foresightil.pipeline.history import RESULTS, History
+from foresightil.pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
@@ -14,5 +17,8 @@ def run(stage: Stage) -> None:
             with closed_loop(settings.simulator, settings.threads) as loop:
                 runs = run_modes(loop, controller.decider, settings.evaluation)
             write_comparison_video(draft / "rollout.mp4", settings.simulator, runs)
-            summary = summarise(runs)
+            summary, starts = summarise(runs), settings.evaluation.model_dump()
+            results = Results(bundle=controller.bundle.id, simulator=settings.simulator, modes=summary, **starts)
+            (draft / RESULTS).write_bytes(results.encoded())
+            History(stage.workspace).keep_results(results)
         write_json(draft / METRICS, summary)

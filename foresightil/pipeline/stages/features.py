@@ -1,11 +1,11 @@
 """Run the backbone on the episodes whose features the store lacks."""
 
-from foresightil.files import hash_file, write_text
+from foresightil.files import write_text
 from foresightil.pipeline.feature_supply import SuppliedFeatures
 from foresightil.pipeline.stage import Stage
 from foresightil.store.catalog import EpisodeUse, read_catalog
 from foresightil.store.features import FeatureManifest
-from foresightil.training.features import backbone_weights
+from foresightil.training.features import identify_backbone
 
 
 def run(stage: Stage) -> None:
@@ -13,10 +13,11 @@ def run(stage: Stage) -> None:
     assert catalog.spec
     manifest = FeatureManifest(
         spec=catalog.spec,
-        crf=settings.dataset.crf,
+        dataset=settings.dataset,
         settings=settings.features,
-        backbone_hash=hash_file(backbone_weights(settings.features.backbone)) if catalog.spec.cameras else None,
+        backbone=identify_backbone(settings.features.backbone) if catalog.spec.cameras else None,
         episodes=[EpisodeUse(**row.model_dump()) for row in catalog.in_use],
     )
-    SuppliedFeatures(stage, manifest)
+    store = SuppliedFeatures(stage, manifest).episodes
+    manifest.digests = {episode.id: store.record(episode).digest for episode in manifest.episodes}
     write_text(stage.output("features.json"), manifest.model_dump_json())

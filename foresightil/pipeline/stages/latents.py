@@ -13,3 +13,4 @@ def run(stage: Stage) -> None:
     episodes = (encode_episode(encoder, store, episode) for episode in track(store.manifest.episodes, "latents"))
     with replacing(stage.output("latents")) as draft:
         write_latents(draft, store.manifest.episodes, episodes)
+        work.record(draft)

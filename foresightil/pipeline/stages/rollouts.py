@@ -5,14 +5,15 @@ from foresightil.models.encoder import Encoder
 from foresightil.models.policy import Policy
 from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.stage import Stage
+from foresightil.sim import simulator_libraries
 from foresightil.store.latents import write_latents
 from foresightil.training.rollouts import as_episode
 
 
 def run(stage: Stage) -> None:
-    settings, episodes = stage.settings, []
+    work, settings, episodes = ModelStage(stage), stage.settings, []
     if settings.simulator and settings.rollouts.episodes:
-        work = ModelStage(stage)
+        stage.libraries = simulator_libraries(settings.simulator)
         decider = Decider(work.load(Encoder, "encoder"), work.load(Policy, "policy"))
         seeds = starts("rollouts", settings.seed, settings.rollouts.episodes)
         with closed_loop(settings.simulator, settings.threads) as loop:
@@ -20,4 +21,4 @@ def run(stage: Stage) -> None:
         episodes = [as_episode(number, each, decider.policy.config.tasks[0]) for number, each in enumerate(rollouts)]
     with replacing(stage.output("rollouts")) as draft:
         write_latents(draft, [episode.use for episode in episodes], episodes)
-        stage.write_record(draft)
+        work.record(draft)

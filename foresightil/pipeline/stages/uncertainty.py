@@ -11,6 +11,6 @@ def run(stage: Stage) -> None:
     parts = splits(data.episodes)
     world_models = [(work.load(WorldModel, "world_model", split.folder), split) for split in parts]
     heads, metrics = train_uncertainty(work.trainer, data, world_models, stage.settings.uncertainty)
-    with work.saving(metrics, parts[0].train + unseen(parts)) as folder:
+    with work.saving(metrics, data.with_transitions(parts[0].train), data.with_transitions(unseen(parts))) as folder:
         for head, split in zip(heads, parts, strict=True):
             head.save(folder / split.folder)

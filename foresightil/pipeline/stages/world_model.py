@@ -9,6 +9,7 @@ def run(stage: Stage) -> None:
     data = work.trajectories("latents", "rollouts")
     parts = splits(data.episodes)
     models = [(train_world_model(work.trainer, data, split, stage.settings.world_model), split) for split in parts]
-    with work.saving(check_world_models(models, data), parts[0].train, unseen(parts)) as folder:
+    trained_on, checked_on = data.with_transitions(parts[0].train), data.with_transitions(unseen(parts))
+    with work.saving(check_world_models(models, data), trained_on, checked_on) as folder:
         for model, split in models:
             model.save(folder / split.folder)

@@ -1,0 +1,1 @@
+"""Which data made a bundle or a checkpoint: reports, searches, comparisons, checks and reproduction."""

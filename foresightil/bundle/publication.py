@@ -1,0 +1,39 @@
+"""What is known of a bundle only after it is made: its results, and where it was published."""
+
+from typing import Any
+
+from foresightil.bundle.records import HubCommit, Part, Record
+
+
+class Results(Record):
+    """The three modes on the same simulated starts."""
+
+    bundle: str
+    simulator: str
+    episodes: int
+    seed: int
+    modes: dict[str, dict[str, Any]]
+
+    def figures(self) -> dict[str, float]:
+        return {
+            f"{mode}.{name}": value
+            for mode, figures in self.modes.items()
+            for name, value in figures.items()
+            if isinstance(value, float | int)
+        }
+
+
+class Summary(Part):
+    """What `pull --list` shows, so that it needs one small file of each version."""
+
+    episodes: int
+    default_mode: str
+    metrics: dict[str, dict[str, int | float]]
+
+
+class Publication(Record):
+    version: str
+    bundle: str
+    summary: Summary
+    results: Results | None
+    dataset: HubCommit | None
