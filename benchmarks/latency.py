@@ -25,7 +25,7 @@ ROUNDS, DECISIONS_PER_ROUND = 7, 100
 PEER = "Diffusion Policy, horizon 16, 10 DDIM steps"
 
 
-def diffusion_policy() -> Callable[[Observation], object]:
+def diffusion_policy() -> DiffusionPolicy:
     config = DiffusionConfig(
         input_features={
             IMAGE: PolicyFeature(FeatureType.VISUAL, (3, 96, 96)),
@@ -41,8 +41,10 @@ def diffusion_policy() -> Callable[[Observation], object]:
         pretrained_backbone_weights=None,
         device="cpu",
     )
-    policy = DiffusionPolicy(config).eval()
+    return DiffusionPolicy(config).eval()
 
+
+def deciding(policy: DiffusionPolicy) -> Callable[[Observation], object]:
     def decide(observation: Observation) -> object:
         policy.reset()  # empties its queue of actions, so that it decides
         image = torch.from_numpy(observation[IMAGE]).permute(2, 0, 1) / 255
@@ -54,7 +56,7 @@ def diffusion_policy() -> Callable[[Observation], object]:
 def main(bundle: str) -> None:
     load = partial(Controller.from_pretrained, bundle, device="cpu")
     deciders = {
-        PEER: diffusion_policy(),
+        PEER: deciding(diffusion_policy()),
         "policy alone": load(mode="policy").decide,
         "planned, 32 candidates by 3 chunks": load(mode="plan", candidates=32, horizon=3).decide,
     }

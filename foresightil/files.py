@@ -104,9 +104,13 @@ def hash_file(path: Path) -> str:
 
 
 def hash_files(folder: Path) -> dict[str, str]:
-    """Without the hidden ones that file browsers leave."""
-    files = (file for file in sorted(folder.rglob("[!.]*")) if file.is_file())
-    return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
+    return {name: hash_file(folder / name) for name in file_names(folder)}
+
+
+def file_names(folder: Path) -> list[str]:
+    """Without what is hidden, as file browsers' and git's files are."""
+    names = (file.relative_to(folder).as_posix() for file in sorted(folder.rglob("*")) if file.is_file())
+    return [name for name in names if "/." not in f"/{name}"]
 
 
 def signature(root: Path, files: Iterable[Path | str] | None = None) -> str:

@@ -17,14 +17,15 @@ LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 Kind = Literal["model", "dataset"]
 
 
-def named_on_hub(given: Path | str) -> re.Match[str] | None:
+def named_on_hub(given: Path | str, pinned: bool = False) -> re.Match[str] | None:
     """Of something that may be a path or a Hub id. "recordings/mnoday" is a slip, and must not be sent anywhere."""
     named = HUB_ID.fullmatch(given) if isinstance(given, str) else None
     if not named or Path(given).exists():
         return None
     owner = named["repo"].partition("/")[0]
-    # Nor may "data/bundle", typed in the wrong folder, load a stranger's controller.
-    return named if named["revision"] or not (owner == "data" or Path(owner).exists()) else None
+    if owner == "data":  # nor may "data/bundle", typed in the wrong folder, load a stranger's controller
+        return None
+    return named if pinned or named["revision"] or not Path(owner).exists() else None
 
 
 def describe(repo: str, kind: Kind, revision: str | None = None) -> Any:
@@ -67,7 +68,7 @@ def _explanation(error: BaseException, repo: str, kind: Kind, revision: str | No
     if writing and (status == 403 or isinstance(error, errors.RepositoryNotFoundError)):
         return HubError(
             f"You have no permission to write to {repo}. Check the owner's name, and that your token has write "
-            f"access. The Hub says: {_cause(error)}"
+            f"access. {getattr(error, 'server_message', None) or ''}"
         )
     if status == 403 or isinstance(error, errors.RepositoryNotFoundError):
         private = "use a token with permission for it" if get_token() else f"there is no token here: {LOG_IN}"

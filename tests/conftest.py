@@ -2,9 +2,12 @@ import os
 import shutil
 
 import pytest
-from helpers import TINY, foresightil
+from helpers import TINY, foresightil, reacher_workspace
 from hub_double import serving
 from hypothesis import settings
+
+from foresightil.pipeline.driver import run_pipeline
+from foresightil.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -28,6 +31,19 @@ def pusht(tmp_path_factory):
     first_run = foresightil(root, "run", "--json", *(f"--set={each}" for each in TINY))
     (root.parent / "first-run.json").write_text(first_run.stdout)
     return root
+
+
+@pytest.fixture(scope="session")
+def reacher(tmp_path_factory):
+    """A workspace with no simulator, taken to a bundle. Tests only read it."""
+    workspace = reacher_workspace(tmp_path_factory.mktemp("reacher"), tmp_path_factory.mktemp("weights") / "backbone")
+    run_pipeline(workspace, "bundle")
+    return workspace
+
+
+@pytest.fixture
+def reacher_copy(reacher, tmp_path):
+    return Workspace(shutil.copytree(reacher.root, tmp_path / "reacher-copy"))
 
 
 @pytest.fixture

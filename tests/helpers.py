@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import zarr
+from safetensors.numpy import save_file
 
 from foresightil.bundle.checkpoint import hash_made
 from foresightil.params_file import assign, recipe_settings
 from foresightil.pipeline.dvc_config import configure_dvc
 from foresightil.pipeline.graph import read_graph
+from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.stage import run_stage
+from foresightil.spec import IMAGE, STATE
 from foresightil.store.catalog import build_catalog
 from foresightil.store.features import FeatureManifest, FeatureStore
 from foresightil.store.source_list import SourceList
@@ -102,6 +105,33 @@ def reaching(seed, target=(0.5, 0.5), frames=40, cameras=()):
         for picture, (x, y) in zip(episode[name], (path[:-1] + 1) / 2.4, strict=True):
             picture[int(y * height) :, int(x * width) :][:6, :6] = 255, 60, 0
     return episode
+
+
+def reached(seeds, frames=14):
+    return [reaching(seed, frames=frames, cameras={"img": (32, 32)}) for seed in seeds]
+
+
+def reacher_workspace(root, backbone, *assignments):
+    """Demonstrations and play, one episode of it shorter than a stride, for a random backbone in a folder."""
+    stem = {"conv1.weight": np.random.default_rng(0).normal(0, 0.1, (64, 3, 7, 7))}
+    stem |= {f"bn1.{name}": np.ones(64) for name in ("weight", "bias", "running_mean", "running_var")}
+    backbone.mkdir()
+    save_file({name: values.astype("f4") for name, values in stem.items()}, backbone / "model.safetensors")
+    workspace = new_workspace(root, *SMALL, f"features.backbone.weights={backbone}", *assignments)
+    add_source(workspace, write_zarr(root / "demos.zarr", reached(range(14))), {"fps": 10})
+    play = write_zarr(root / "play.zarr", reached(range(30, 35)) + reached([35], frames=6))
+    add_source(workspace, play, {}, role="play")
+    return workspace
+
+
+def decisions(bundle):
+    """A planning controller's actions along one episode."""
+    from foresightil import Controller
+
+    controller, (episode,) = Controller.from_pretrained(bundle, "plan"), reached([77])
+    controller.reset(seed=0)
+    seen = zip(episode["img"], episode["state"], strict=True)
+    return [controller.select_action({IMAGE: image, STATE: state}).tolist() for image, state in seen]
 
 
 def write_zarr(path, episodes, zarr_format=2, chunk=16):

@@ -15,7 +15,7 @@ from helpers import (
     foresightil_json,
     new_workspace,
     outputs,
-    reaching,
+    reached,
     run_in_process,
     shell,
     write_zarr,
@@ -35,14 +35,10 @@ from foresightil.workspace import Workspace
 EPISODES = 14
 
 
-def recorded(seeds):
-    return [reaching(seed, frames=14, cameras={"img": (32, 32)}) for seed in seeds]
-
-
 def started(root, seeds, *assignments):
     """A workspace with its source inside it, so that a copy of it has its own."""
     workspace = new_workspace(root, *SMALL, *assignments)
-    add_source(workspace, write_zarr(root / "demos.zarr", recorded(seeds)), {"fps": 10})
+    add_source(workspace, write_zarr(root / "demos.zarr", reached(seeds)), {"fps": 10})
     return workspace
 
 
@@ -66,12 +62,12 @@ def test_appending_removing_and_excluding_end_as_a_clean_run_does(clean, tmp_pat
     workspace = started(tmp_path, [100, 101, *range(EPISODES - 10)])
     assert counts(run_pipeline(workspace, "features")) == (6, 6)
 
-    write_zarr(tmp_path / "demos.zarr", recorded([100, 101, *range(EPISODES)]))
+    write_zarr(tmp_path / "demos.zarr", reached([100, 101, *range(EPISODES)]))
     assert stale_stages(workspace)["convert"] == ["10 new episodes"]
     assert counts(run_pipeline(workspace, "bundle")) == (10, 10)
 
     exclude_episodes(workspace, ["demos:1"], "dropped the cube")
-    write_zarr(tmp_path / "demos.zarr", recorded([*range(EPISODES), 101]))
+    write_zarr(tmp_path / "demos.zarr", reached([*range(EPISODES), 101]))
     assert stale_stages(workspace)["convert"] == ["1 retired episode, 1 excluded episode"]
     printed = foresightil(tmp_path, "run", "convert").stdout
     assert "Retired 1 episode" in printed and "1 episode excluded" in printed and "converted" not in printed
@@ -109,7 +105,7 @@ def test_converted_episodes_outlive_their_source(clean, done, mishap):
 
 
 def test_training_refuses_to_start_while_a_listed_episode_is_missing(done):
-    add_source(done, extra := write_zarr(done.root / "extra.zarr", recorded([50, 51])), {})
+    add_source(done, extra := write_zarr(done.root / "extra.zarr", reached([50, 51])), {})
     shutil.rmtree(extra)
     with pytest.raises(SourceError, match=r"(?s)listed episodes are missing.*2 of extra"):
         run_pipeline(done)
@@ -188,7 +184,7 @@ def test_gc_frees_only_what_nothing_uses(done, tmp_path):
     neighbour = started(tmp_path / "neighbour", [0, 60], f"store={done.store}")
     assert counts(run_pipeline(neighbour, "features")) == (1, 1)
 
-    write_zarr(done.root / "demos.zarr", recorded(range(2, EPISODES)))
+    write_zarr(done.root / "demos.zarr", reached(range(2, EPISODES)))
     exclude_episodes(done, ["demos:0"], "bad")
     assert collect_garbage(done).bytes == 0  # the present dataset still has them
     run_pipeline(done, "features")
@@ -207,7 +203,7 @@ def test_a_warm_run_goes_on_from_the_last_models_for_a_quarter_of_the_steps(clea
         run_pipeline(workspace, "bundle", warm=True)
     run_pipeline(workspace, "bundle")
     parent, models = hash_made(workspace.data / "models/policy"), workspace.data / "models"
-    write_zarr(tmp_path / "demos.zarr", recorded(range(EPISODES)))
+    write_zarr(tmp_path / "demos.zarr", reached(range(EPISODES)))
     run_pipeline(workspace, "bundle", warm=True)
     assert read_json(models / "policy/inputs.json")["parent"] == parent
     assert (models / "policy/plots/metrics/policy_loss.tsv").read_text().splitlines()[-1].startswith("5\t")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from foresightil.audit.report import SHOWN, identity
+from foresightil.audit.report import episodes_of, identity
 from foresightil.audit.subject import Subject
 
 type Changes = dict[str, dict[str, Any]]
@@ -11,10 +11,7 @@ type Changes = dict[str, dict[str, Any]]
 
 
 def difference(this: Subject, against: Subject) -> dict[str, Any]:
-    ours, theirs = (
-        {episode["id"]: {key: episode[key] for key in SHOWN} for episode in each.inventory.episodes}  # type: ignore[literal-required]
-        for each in (this, against)
-    )
+    ours, theirs = ({episode["id"]: episode for episode, _ in episodes_of(each)} for each in (this, against))
     # A checkpoint has only some of a bundle's stages, which is no difference in their settings.
     stages = [stage for stage in this.lineage.current if stage in against.lineage.current]
 

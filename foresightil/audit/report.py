@@ -3,7 +3,7 @@
 from typing import Any
 
 from foresightil.audit.subject import Subject
-from foresightil.audit.uses import UseTable, had_a_part
+from foresightil.audit.uses import Uses, UseTable, had_a_part
 from foresightil.bundle.lineage import MASKS, Lineage
 
 SHOWN = ("id", "source", "hash", "role", "task", "split", "frames")
@@ -11,11 +11,7 @@ SHOWN = ("id", "source", "hash", "role", "task", "split", "frames")
 
 def report(subject: Subject) -> dict[str, Any]:
     lineage, inventory, publication = subject.lineage, subject.inventory, subject.publication
-    episodes = [
-        {key: episode[key] for key in SHOWN} | uses  # type: ignore[literal-required]
-        for episode, uses in zip(inventory.episodes, UseTable(lineage).of_all(), strict=True)
-        if subject.bundle or had_a_part(uses)
-    ]
+    episodes = [episode | uses for episode, uses in episodes_of(subject)]
     sources = {episode["source"] for episode in episodes}
     return {
         **identity(subject),
@@ -29,6 +25,15 @@ def report(subject: Subject) -> dict[str, Any]:
         "results": subject.results,
         "dataset": publication.dataset if publication else None,
     }
+
+
+def episodes_of(subject: Subject) -> list[tuple[dict[str, Any], Uses]]:
+    """All of a bundle's. Of a checkpoint's, those that had a part in it."""
+    return [
+        ({key: episode[key] for key in SHOWN}, uses)  # type: ignore[literal-required]
+        for episode, uses in zip(subject.inventory.episodes, UseTable(subject.lineage).of_all(), strict=True)
+        if subject.bundle or had_a_part(uses)
+    ]
 
 
 def identity(subject: Subject) -> dict[str, str]:

@@ -92,11 +92,13 @@ def _settings(subject: Subject, origins: Sequence[Workspace]) -> Settings:
 
 def _backbone(subject: Subject, defaults: Settings, origins: Sequence[Workspace]) -> dict[str, Any]:
     """Where its weights are, if the lineage does not say."""
+    usual = defaults.features.backbone.model_dump(include={"weights", "revision"})
     if not (backbone := subject.lineage.current["features"].backbone):
-        return defaults.features.backbone.model_dump(include={"weights", "revision"})
+        return usual
     if backbone["weights"]:
         return {}
-    return {"weights": next((str(at) for each in origins if (at := _backbone_folder(subject, each))), NO_BACKBONE)}
+    folders = (str(folder) for origin in origins if (folder := _backbone_folder(subject, origin)))
+    return usual | {"weights": next(folders, NO_BACKBONE)}
 
 
 def _backbone_folder(subject: Subject, workspace: Workspace) -> Path | None:

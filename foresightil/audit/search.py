@@ -37,7 +37,7 @@ def bundles_with(name: str, also: str | None) -> dict[str, Any]:
                 raise where
             bundle = where if isinstance(where, BundleFiles) else BundleFiles.open(where)
             if bundle.id not in places:
-                places[bundle.id] = Place(Lineage.parse(bundle.read(LINEAGE), f"{LINEAGE} of {bundle.title}"))
+                places[bundle.id] = Place(Lineage.of(bundle, LINEAGE))
             places[bundle.id].locations.append(location)
         except BundleError as error:
             unreadable.append(str(error))
@@ -67,6 +67,8 @@ def _given(given: str | None) -> list[tuple[str, BundleFiles | BundleError]]:
         return []
     if not (named := named_on_hub(given)) or named["revision"]:
         return [((bundle := find_bundle(given, only=[LINEAGE])).title, bundle)]
+    from huggingface_hub.utils import disable_progress_bars
+
     from foresightil.bundle.published import AT_ONCE, Published, versions
 
     def fetch(version: str) -> tuple[str, BundleFiles | BundleError]:
@@ -76,7 +78,7 @@ def _given(given: str | None) -> list[tuple[str, BundleFiles | BundleError]]:
         except BundleError as error:
             return str(published), error
 
-    with ThreadPoolExecutor(AT_ONCE) as pool:
+    with disable_progress_bars(), ThreadPoolExecutor(AT_ONCE) as pool:
         return list(pool.map(fetch, versions(given) or ["main"]))
 
 

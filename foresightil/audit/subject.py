@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from foresightil.bundle.checkpoint import METRICS, RECORD, own_files, read_lineage
+from foresightil.bundle.checkpoint import RECORD, SEAL, own_files, read_lineage
 from foresightil.bundle.finding import find_bundle
 from foresightil.bundle.inventory import Inventory
 from foresightil.bundle.layout import EPISODES, LINEAGE, PUBLICATION, REMEDY, BundleFiles
@@ -51,7 +51,7 @@ class Subject:
     def publication(self) -> Publication | None:
         if not (self.bundle and PUBLICATION in self.bundle.hashes):
             return None
-        return Publication.parse(self.bundle.read(PUBLICATION), f"{PUBLICATION} of {self.title}")
+        return Publication.of(self.bundle, PUBLICATION)
 
     @cached_property
     def results(self) -> Results | None:
@@ -74,8 +74,7 @@ class Subject:
     @cached_property
     def _records(self) -> tuple[Lineage, Inventory]:
         if self.bundle:
-            lineage = Lineage.parse(self.bundle.read(LINEAGE), f"{LINEAGE} of {self.title}")
-            inventory = Inventory.parse(self.bundle.read(EPISODES), f"{EPISODES} of {self.title}")
+            lineage, inventory = Lineage.of(self.bundle, LINEAGE), Inventory.of(self.bundle, EPISODES)
         else:
             lineage, inventory = read_lineage(self.folder)
         if [episode["id"] for episode in inventory.episodes] != list(lineage.episodes):
@@ -93,8 +92,7 @@ def find_subject(given: str | None, verifying: bool = False) -> Subject:
         return Subject(bundle.title, bundle.folder, bundle, here)
     folder = _folder(given, here)
     title = str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
-    is_checkpoint = (folder / RECORD).exists() or (folder / METRICS).exists()
-    own = None if is_checkpoint else BundleFiles.open(folder, title)
+    own = None if (folder / RECORD).exists() or (folder / SEAL).exists() else BundleFiles.open(folder, title)
     subject = Subject(title, folder, own, Workspace.around(folder.absolute()) or here)
     if not verifying and (fault := next(subject.faults(), None)):
         raise BundleError(f"{fault} `foresightil audit --verify` lists all that differs.")

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from foresightil.audit.stored import Stored
 from foresightil.audit.subject import Subject
+from foresightil.bundle.layout import CARD
 from foresightil.errors import BundleError, SourceError
+from foresightil.files import CONFIG, file_names
 from foresightil.progress import track
 from foresightil.store.episodes import rehash
 from foresightil.store.listing import usable
@@ -31,6 +33,8 @@ class Verification:
 def verify(subject: Subject) -> Verification:
     found = Verification(faults=list(subject.faults()))
     found.files = len(subject.bundle.hashes if subject.bundle else subject.lineage.steps[subject.id].files)
+    if subject.bundle and (extra := set(file_names(subject.folder)) - {*subject.bundle.hashes, CONFIG, CARD}):
+        found.unchecked.append(f"Files that are no part of the bundle, and are never read: {', '.join(sorted(extra))}.")
     try:
         stored = Stored(subject)
     except BundleError:
@@ -74,19 +78,22 @@ def _in_dataset(stored: Stored, workspace: Workspace) -> Iterator[Check]:
 
 def _in_sources(stored: Stored, workspace: Workspace, found: Verification) -> Iterator[Check]:
     sources, held, expected = SourceList(workspace), set[str](), set[str]()
-    records = sources.records()
-    for label in stored.subject.inventory.sources:
-        ids = {key for key, theirs in stored.labels.items() if theirs == label}
-        listed = {each.id for each in sources.shared(label)} if label in records else set()
-        if not (ids & listed and (path := sources.location(label)) and path.exists()):
-            found.unchecked += [f"The recordings of {label}, which are not on this machine."] * bool(ids & listed)
+    listed = {label: stored.hashes.keys() & {each.id for each in sources.shared(label)} for label in sources.records()}
+    anywhere = set().union(*listed.values())
+    for label, ids in listed.items():
+        # An episode may have had another label then. One that no source lists now has left the one that it had.
+        left = {key for key, then in stored.labels.items() if then == label} - anywhere if ids else set()
+        if not (ids and (path := sources.location(label)) and path.exists()):
             continue
         try:
-            held |= usable(stored.reread(path, label, workspace.settings.threads)[2].episodes)
+            held |= usable(stored.reread(path, stored.labels[min(ids)], workspace.settings.threads)[2].episodes)
         except SourceError as error:
             found.faults.append(f"The source {label} cannot be read as it was: {error}")
             continue
         # What is listed, and was never seen here, is in someone else's copy of the source.
-        expected |= ids - (listed - {each.id for each in sources.seen(label).episodes})
+        expected |= left | (ids & {each.id for each in sources.seen(label).episodes})
     for key in stored.hashes.keys() & (held | expected):
         yield key, "sources", None if key in held else "was changed in its source, or removed from it"
+    if anywhere and (rest := Counter(stored.labels[key] for key in stored.hashes.keys() - held - expected)):
+        counts = ", ".join(f"{count:,} of {label}" for label, count in sorted(rest.items()))
+        found.unchecked.append(f"Recordings that cannot be read on this machine: {counts}.")

@@ -7,16 +7,11 @@ from typing import Any
 from foresightil.bundle.inventory import Inventory
 from foresightil.bundle.lineage import Lineage
 from foresightil.bundle.markdown import literal, table, updated
-from foresightil.bundle.publication import Publication, Results
+from foresightil.bundle.publication import CHECKS, Publication, Results
 from foresightil.files import HASH_SHOWN
 from foresightil.spec import MODE_TITLES, MODES, STATE, RobotSpec
 
 TASKS_SHOWN = 20
-CHECKS = {
-    "world_model": ("held_out_relative_error", "World model: error, as a share of that of predicting no change"),
-    "value": ("held_out_rank_correlation", "Value: rank correlation with progress"),
-    "uncertainty": ("held_out_auroc", "Uncertainty head: AUROC for the worst quarter of errors"),
-}
 
 
 def model_card(
@@ -137,6 +132,8 @@ def _results(results: Results | None, lineage: Lineage) -> Iterator[str]:
             for stage, (name, title) in CHECKS.items()
         ),
     )
+    if any(name.startswith("fold-") for name in lineage.current["world_model"].files):
+        yield "Too few episodes were held out, so these checks are cross-validated, on models trained in the same way."
 
 
 def _gate(calibration: Mapping[str, Any], metrics: Mapping[str, float]) -> Iterator[str]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from foresightil.errors import HubError
+
 START, END = "<!-- foresightil: written by `publish` from here -->", "<!-- foresightil: to here -->"
 _OURS = re.compile(rf"^{re.escape(START)}\r?$.*?^{re.escape(END)}\r?$", re.MULTILINE | re.DOTALL)
 _FRONT = re.compile(r"\s*---\r?\n(.*?)\r?\n---[ \t]*(\r?\n|$)", re.DOTALL)
@@ -28,11 +30,16 @@ def is_ours(card: bytes | None) -> bool:
 def updated(last: bytes | None, metadata: Mapping[str, Any], body: str) -> bytes:
     """The last card, with our part of it replaced. A licence or a paragraph that its owner added is kept."""
     from huggingface_hub import CardData
-    from ruamel.yaml import YAML
+    from ruamel.yaml import YAML, YAMLError
 
     text, theirs = _text(last), dict[str, Any]()
     if front := _FRONT.match(text):
-        text, theirs = text[front.end() :], YAML(typ="safe").load(front[1]) or {}
+        try:
+            text, theirs = text[front.end() :], dict(**YAML(typ="safe").load(front[1]) or {})
+        except (YAMLError, TypeError):
+            raise HubError(
+                "The metadata at the top of README.md on the Hub is not valid YAML. Mend it there."
+            ) from None
     merged = {**theirs, **metadata}
     for key in ("tags", "datasets"):
         if isinstance(theirs.get(key), list):

@@ -4,6 +4,13 @@ from typing import Any
 
 from foresightil.bundle.records import HubCommit, Part, Record
 
+CHECKS = {
+    "world_model": ("held_out_relative_error", "World model: error, as a share of that of predicting no change"),
+    "value": ("held_out_rank_correlation", "Value: rank correlation with progress"),
+    "uncertainty": ("held_out_auroc", "Uncertainty head: AUROC for the worst quarter of errors"),
+}
+"""Each model's held-out figure, with its title."""
+
 
 class Results(Record):
     """The three modes on the same simulated starts."""

@@ -16,7 +16,7 @@ from huggingface_hub.utils import disable_progress_bars
 
 from foresightil.bundle.layout import CARD, PUBLICATION, BundleFiles
 from foresightil.bundle.publication import Publication
-from foresightil.errors import BundleError, HubUnavailableError
+from foresightil.errors import BundleError, HubError, HubUnavailableError
 from foresightil.files import CONFIG
 from foresightil.hub import COMMIT, describe, explained
 
@@ -42,8 +42,7 @@ class Published:
             return cls(repo, version, version)
         try:
             if not version:
-                version = [constants.DEFAULT_REVISION, *versions(repo)][-1]
-                return cls.resolved(repo, version)
+                return cls._newest(repo)
             with explained(repo, "model", version):
                 describe(repo, "model", version)
             return cls.resolved(repo, version)
@@ -85,7 +84,7 @@ class Published:
 
     def publication(self) -> Publication | None:
         """None for a commit that `publish` did not make."""
-        with explained(self.repo, "model", self.version):
+        with disable_progress_bars(), explained(self.repo, "model", self.version):
             path = self.download(PUBLICATION)
         return Publication.parse(path.read_bytes(), f"{PUBLICATION} of {self}") if path else None
 
@@ -100,6 +99,15 @@ class Published:
         self.download(name)
         if (bundle.folder / name).exists() and any(replace(bundle, hashes={name: bundle.hashes[name]}).faults()):
             self.download(name, again=True)
+
+    @classmethod
+    def _newest(cls, repo: str) -> Self:
+        """Without versions, a bundle that was uploaded by other means."""
+        if names := versions(repo):
+            return cls.resolved(repo, names[-1])
+        if (main := cls.resolved(repo, constants.DEFAULT_REVISION)).publication():
+            raise HubError(f"{repo} has no version yet: its first upload broke off. `foresightil publish` finishes it.")
+        return main
 
     @classmethod
     def _cached(cls, repo: str, version: str) -> Self | None:
@@ -122,8 +130,13 @@ def versions(repo: str) -> list[str]:
 
 
 def publications(repo: str) -> dict[Published, Publication | None]:
+    """None for a version that something else made, such as a later release."""
+
     def fetch(version: str) -> tuple[Published, Publication | None]:
-        return (found := Published.resolved(repo, version)), found.publication()
+        found = Published.resolved(repo, version)
+        with suppress(BundleError):
+            return found, found.publication()
+        return found, None
 
     names = versions(repo)
     with disable_progress_bars(), ThreadPoolExecutor(AT_ONCE) as pool:

@@ -6,7 +6,9 @@ from pathlib import Path
 from foresightil.bundle.layout import CARD, PUBLICATION, BundleFiles, listed, write_files
 from foresightil.bundle.published import Published
 from foresightil.errors import BundleError
-from foresightil.files import CONFIG, hash_files, replacing_folder
+from foresightil.files import CONFIG, file_names, replacing_folder
+
+COPY_SECONDS = 5
 
 
 def pull(published: Published, folder: Path) -> BundleFiles:
@@ -33,6 +35,9 @@ def _is_replaceable(folder: Path, new: BundleFiles) -> bool:
         return True
     with suppress(BundleError):
         old = BundleFiles.open(folder)
-        is_all = hash_files(folder).keys() <= {*old.hashes, CONFIG, CARD}
-        return is_all and (PUBLICATION in old.hashes or old.id == new.id)
+        is_all = set(file_names(folder)) <= {*old.hashes, CONFIG, CARD}
+        # The list was written last, so a card that is newer has been edited.
+        card, config = folder / CARD, folder / CONFIG
+        is_edited = card.exists() and card.stat().st_mtime > config.stat().st_mtime + COPY_SECONDS
+        return is_all and not is_edited and (PUBLICATION in old.hashes or old.id == new.id)
     return False

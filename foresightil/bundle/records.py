@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from foresightil.bundle.layout import BundleFiles
 from foresightil.errors import BundleError
 from foresightil.files import require_format
 
@@ -31,6 +32,10 @@ class Record(Part):
             raise BundleError(
                 f"{what} cannot be read ({place} {fault['msg']}). `foresightil run` rebuilds it."
             ) from None
+
+    @classmethod
+    def of(cls, bundle: BundleFiles, name: str) -> Self:
+        return cls.parse(bundle.read(name), f"{name} of {bundle.title}")
 
     def encoded(self) -> bytes:
         return self.model_dump_json().encode()

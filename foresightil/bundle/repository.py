@@ -40,6 +40,11 @@ class Repository:
         with self.writing():
             return Path(hf_hub_download(self.repo, CARD, repo_type=self.kind, revision=self.head)).read_bytes()
 
+    def commit_at(self, revision: str) -> str | None:
+        with self.writing(), suppress(errors.RevisionNotFoundError):
+            return str(describe(self.repo, self.kind, revision).sha)
+        return None
+
     def commit(self, files: Mapping[str, bytes], message: str) -> str:
         """On top of the commit that was looked at. If nothing differs, no commit is made."""
         additions = [CommitOperationAdd(name, content) for name, content in files.items()]

@@ -132,7 +132,7 @@ def print_reproduction(subject: "Subject", made: "Reproduction") -> None:
         say(f"The weights may differ: {difference[0].lower()}{difference[1:]}")
     if lacking:
         print("Nothing is trained while some are missing. Give this command again with --from RECORDINGS.")
-    else:
+    elif not made.missing:
         last = "" if subject.bundle else f" {subject.lineage.steps[subject.id].stage}"
         print(f"In that folder, `foresightil run{last}` trains it again.")
 

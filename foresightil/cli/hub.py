@@ -11,8 +11,6 @@ from foresightil.errors import ForesightError
 if TYPE_CHECKING:
     from foresightil.bundle.publication import Publication
 
-CHECKS = {"world_model": "held_out_relative_error", "value": "held_out_rank_correlation"}
-
 
 def publish(
     repo: Annotated[str, Argument(metavar="REPO_ID", help="OWNER/NAME on the Hub.")],
@@ -78,17 +76,20 @@ def pull(
             ]
         )
     elif found := publications(repo):
-        header = ["version", "bundle", "episodes", "mode", "model error", "value rank", "score: policy, plan, gated"]
+        header = ["version", "bundle", "episodes", "mode", "model error", "value rank", "AUROC"]
+        header.append("score: policy, plan, gated")
         print_table(header, ([at.version, *_figures(each)] for at, each in found.items()))
     else:
         print(f"{repo} has no versions yet.")
 
 
 def _figures(publication: "Publication | None") -> list[str]:
+    from foresightil.bundle.publication import CHECKS
+
     if not publication:
-        return ["-"] * 5 + ["not made by `publish`"]
+        return ["-"] * 6 + ["not made by this release's `publish`"]
     summary, results = publication.summary, publication.results
-    checks = [f"{summary.metrics[stage][name]:.3f}" for stage, name in CHECKS.items()]
+    checks = [f"{summary.metrics[stage][name]:.3f}" for stage, (name, _) in CHECKS.items()]
     scores = "not evaluated"
     if results:
         scores = ", ".join(f"{mode['score']:.3f}" for mode in results.modes.values())

@@ -5,9 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from foresightil.files import copy_folder, hash_value, read_json, remove_folder, write_text
+from foresightil.progress import console
 from foresightil.workspace import Workspace
 
-AFTER_TRAINING = {"store", "resources", "source", "planner", "gate", "evaluation"}
+IMMATERIAL: Any = dict.fromkeys(
+    ("device", "threads", "store", "resources", "source", "planner", "gate", "evaluation"), True
+)
+IMMATERIAL["features"] = {"backbone": {"weights", "revision"}}
 
 
 def pin_parents(workspace: Workspace, parents: Mapping[str, Path], episodes: Iterable[Mapping[str, Any]]) -> None:
@@ -21,7 +25,10 @@ def pinned_parent(workspace: Workspace, stage: str) -> Path | None:
     if not (parent := _folder(workspace) / stage).is_dir():
         return None
     purpose = _purpose(workspace, read_json(workspace.data / "features.json")["episodes"])
-    return parent if purpose == (_folder(workspace) / "purpose").read_text(encoding="utf-8") else None
+    if purpose == (_folder(workspace) / "purpose").read_text(encoding="utf-8"):
+        return parent
+    console.print(f"The episodes or settings are no longer the reproduced bundle's, so {stage} trains from the start.")
+    return None
 
 
 def unpin_parents(workspace: Workspace) -> None:
@@ -30,7 +37,7 @@ def unpin_parents(workspace: Workspace) -> None:
 
 def _purpose(workspace: Workspace, episodes: Iterable[Mapping[str, Any]]) -> str:
     uses = [[episode[key] for key in ("id", "role", "task", "split")] for episode in episodes]
-    return hash_value([uses, workspace.settings.model_dump(exclude=AFTER_TRAINING)])
+    return hash_value([uses, workspace.settings.model_dump(exclude=IMMATERIAL)])
 
 
 def _folder(workspace: Workspace) -> Path:

@@ -1,24 +1,20 @@
 """Publish the workspace's bundle as the next version of a repository on the Hub, and its dataset beside it."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import errors
-
 from foresightil.bundle.card import dataset_card, model_card
-from foresightil.bundle.checkpoint import read_lineage
 from foresightil.bundle.inventory import Inventory
-from foresightil.bundle.layout import CALIBRATION, CARD, PUBLICATION, BundleFiles, listed
+from foresightil.bundle.layout import CALIBRATION, CARD, EPISODES, LINEAGE, PUBLICATION, BundleFiles, listed
+from foresightil.bundle.lineage import Lineage
 from foresightil.bundle.markdown import is_ours
 from foresightil.bundle.publication import Publication, Results, Summary
 from foresightil.bundle.published import Published, publications, version_number
 from foresightil.bundle.records import HubCommit
 from foresightil.bundle.repository import Repository
 from foresightil.errors import BundleError, HubError
-from foresightil.files import CONFIG, HASH_SHOWN
-from foresightil.hub import describe
+from foresightil.files import CONFIG, HASH_SHOWN, file_names
 from foresightil.pipeline.driver import stale_stages
 from foresightil.pipeline.graph import leading_to, read_graph
 from foresightil.pipeline.history import History
@@ -39,7 +35,7 @@ class Outcome:
 def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str | None = None) -> Outcome:
     with workspace.locked():
         bundle = _finished_bundle(workspace)
-        parts, (lineage, inventory) = bundle.read_all(), read_lineage(bundle.folder)
+        parts, lineage, inventory = bundle.read_all(), Lineage.of(bundle, LINEAGE), Inventory.of(bundle, EPISODES)
         results, calibration = History(workspace).results(bundle.id), json.loads(parts[CALIBRATION])
         models = Repository(repo, "model", public)
         data = None if dataset is None else _dataset_repository(dataset, public)
@@ -50,13 +46,10 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
                 return Outcome(each, False, f"v{number}", repositories)
 
         on_main = _last_upload(models, {*parts, CONFIG})
-        if on_main:
-            # An upload that lacks only its tag keeps its number. Otherwise that may be a deleted version's.
-            number = max(number, version_number(on_main.version) - (on_main.bundle == bundle.id))
         for repository in repositories:
             repository.create()
         publication = Publication(
-            version=f"v{number + 1}",
+            version=on_main.version if on_main else "",
             bundle=bundle.id,
             summary=Summary(
                 episodes=len(inventory.episodes),
@@ -66,6 +59,9 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
             results=results,
             dataset=_upload_dataset(data, workspace.data / "lerobot", inventory) if data else None,
         )
+        # The same upload, lacking only its tag, keeps its number. Otherwise that may be a deleted version's.
+        if publication != on_main or version_number(publication.version) <= number:
+            publication.version = f"v{max(number, version_number(publication.version)) + 1}"
         card = model_card(models.card(), repo, publication, lineage, inventory, calibration)
         files = listed(parts | {PUBLICATION: publication.encoded()}) | {CARD: card}
         commit = models.commit(files, f"Publish {publication.version}: bundle {bundle.id[:HASH_SHOWN]}")
@@ -87,8 +83,11 @@ def _finished_bundle(workspace: Workspace) -> BundleFiles:
 
 def _adds_to(earlier: Publication, results: Results | None, data: Repository | None) -> bool:
     """Whether the same bundle now comes with results or a dataset that its version lacks."""
-    has_dataset = not data or (data.head and earlier.dataset and earlier.dataset.repo == data.repo)
-    return bool(results and not earlier.results) or not has_dataset
+    if results and not earlier.results:
+        return True
+    if data and data.head and earlier.dataset and earlier.dataset.repo == data.repo:
+        return not data.commit_at(earlier.dataset.commit)  # the repository may have been deleted and made again
+    return data is not None
 
 
 def _last_upload(models: Repository, names: set[str]) -> Publication | None:
@@ -118,7 +117,7 @@ def _dataset_repository(repo: str, public: bool) -> Repository:
 def _upload_dataset(data: Repository, folder: Path, inventory: Inventory) -> HubCommit:
     # The card comes first: it marks the data as ours, should the upload break off between its commits.
     data.commit({CARD: dataset_card(data.card(), data.repo, inventory)}, "Write the card")
-    names = {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
+    names = set(file_names(folder))
     with data.writing():
         commit = data.api.upload_folder(
             repo_id=data.repo,
@@ -130,10 +129,7 @@ def _upload_dataset(data: Repository, folder: Path, inventory: Inventory) -> Hub
         ).oid
         data.require_files(commit, names)
         # LeRobot loads a dataset's id at this tag, so it moves only once everything is there.
-        tagged = None
-        with suppress(errors.RevisionNotFoundError):
-            tagged = describe(data.repo, "dataset", LEROBOT_TAG).sha
-        if tagged not in (None, commit):
+        if (tagged := data.commit_at(LEROBOT_TAG)) not in (None, commit):
             data.api.delete_tag(data.repo, tag=LEROBOT_TAG, repo_type="dataset")
     if tagged != commit:
         data.tag(LEROBOT_TAG, commit)

@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from foresightil.bundle.checkpoint import METRICS, RECORD, own_files, read_lineage
+from foresightil.bundle.checkpoint import METRICS, RECORD, own_files, read_lineage, write_lineage
 from foresightil.bundle.inventory import EpisodeEntry, Inventory, SourceEntry
-from foresightil.bundle.layout import EPISODES, LINEAGE, write_files
 from foresightil.bundle.lineage import Lineage, Step
 from foresightil.errors import DamagedError
 from foresightil.files import hash_value, read_json, write_json
@@ -48,7 +47,7 @@ def write_record(
     )
     lineage.heads = [hash_value(files)]
     lineage.steps[lineage.heads[0]] = step
-    write_files(folder, {LINEAGE: lineage.encoded(), EPISODES: inventory.encoded()})
+    write_lineage(folder, lineage, inventory)
 
 
 def gather(stage: Stage, names: Sequence[str]) -> tuple[Lineage, Inventory]:
