@@ -7,8 +7,7 @@ from foresightil.params_file import recipe_settings
 from foresightil.pipeline.intake import Added, add_source
 from foresightil.seeds import derive_seed
 from foresightil.settings import Settings
-from foresightil.sim import simulator_spec
-from foresightil.sim.recording import record_episodes, write_diffusion_zarr
+from foresightil.sim.recording import write_recording
 from foresightil.spec import Role
 from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
@@ -21,12 +20,11 @@ def record_source(workspace: Workspace, episodes: int, role: Role) -> Added:
             "or start from `foresightil init DIR --recipe pusht`."
         )
     raw, labels = workspace.data / "raw", SourceList(workspace).records()
-    taken = {*(path.stem for path in raw.glob("*.zarr")), *labels, *(label.rpartition("-")[0] for label in labels)}
+    taken = {*(path.stem for path in raw.glob("*")), *labels, *(label.rpartition("-")[0] for label in labels)}
     stem = next(stem for number in count(1) if (stem := f"scripted-{number}") not in taken)
-    seed, path = derive_seed("record", workspace.settings.seed, stem), raw / f"{stem}.zarr"
-    recorded = record_episodes(name, episodes, seed, sloppy=role == "play", workers=workspace.settings.threads)
-    write_diffusion_zarr(path, recorded, {"fps": simulator_spec(name).fps, "simulator": name, "scripted": True})
-    return add_source(workspace, path, {"state": ["state"], "action": ["action"]}, role=role, scripted=True)
+    seed, workers = derive_seed("record", workspace.settings.seed, stem), workspace.settings.threads
+    path, keys = write_recording(raw / stem, name, episodes, seed, sloppy=role == "play", workers=workers)
+    return add_source(workspace, path, keys, role=role, scripted=True)
 
 
 def simulator_name(settings: Settings) -> str | None:

@@ -1,18 +1,44 @@
 """Simulators and their scripted demonstrators, behind one interface."""
 
 from importlib import import_module
+from typing import Literal, NamedTuple
 
 from foresightil.errors import ForesightError, SettingsError
 from foresightil.sim.interface import Simulator
 from foresightil.spec import IMAGE, RobotSpec
 
+type Layout = Literal["diffusion", "yam"]
+
+
+class Registered(NamedTuple):
+    module: str
+    attribute: str
+    spec: RobotSpec
+    libraries: tuple[str, ...]
+    layout: Layout
+    """Of its recordings."""
+
+
 # Named rather than imported, so that only the simulator in use is loaded.
 SIMULATORS = {
-    "pusht": (
+    "pusht": Registered(
         "foresightil.sim.pusht",
         "PushT",
         RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
         ("gym-pusht", "pymunk"),
+        "diffusion",
+    ),
+    "rig": Registered(
+        "foresightil.sim.rig.simulator",
+        "Rig",
+        RobotSpec(
+            fps=30,
+            cameras={f"observation.images.{name}": (96, 128) for name in ("left_wrist", "right_wrist", "top")},
+            state_size=14,
+            action_size=14,
+        ),
+        ("mujoco",),
+        "yam",
     ),
 }
 
@@ -20,11 +46,11 @@ SIMULATORS = {
 def simulator_spec(name: str) -> RobotSpec:
     if name not in SIMULATORS:
         raise SettingsError(f"simulator: {name!r} is unknown. Choose {', '.join(SIMULATORS)}, or null for none.")
-    return SIMULATORS[name][2]
+    return SIMULATORS[name].spec
 
 
 def simulator_libraries(name: str) -> tuple[str, ...]:
-    return SIMULATORS[name][3]
+    return SIMULATORS[name].libraries
 
 
 def simulator_class(name: str) -> type[Simulator]:

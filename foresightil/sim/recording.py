@@ -9,14 +9,32 @@ from typing import Any
 import numpy as np
 
 from foresightil.errors import ForesightError
-from foresightil.files import replacing
+from foresightil.files import replacing, replacing_folder
 from foresightil.progress import track
 from foresightil.seeds import derive_seed
-from foresightil.sim import simulator_class
+from foresightil.sim import SIMULATORS, simulator_class, simulator_spec
+from foresightil.sim.yam_recorder import write_yam_episode
 from foresightil.spec import ACTION
 from foresightil.workers import worker_pool
 
 MAX_ATTEMPTS = 20
+TITLE = "scripted demonstrations"
+
+
+def write_recording(
+    stem: Path, simulator: str, episodes: int, seed: int, sloppy: bool, workers: int
+) -> tuple[Path, dict[str, Any]]:
+    """In the layout of the simulator's robot. Returns its path, and the keys that the layout itself leaves open."""
+    fps, marks = simulator_spec(simulator).fps, {"simulator": simulator, "scripted": True}
+    if SIMULATORS[simulator].layout == "diffusion":
+        path = stem.with_suffix(".zarr")
+        write_diffusion_zarr(path, record_episodes(simulator, episodes, seed, sloppy, workers), {"fps": fps, **marks})
+        return path, {"state": ["state"], "action": ["action"]}
+    # In this order, so that the workers have stopped before a failed draft is removed.
+    with replacing_folder(stem) as draft, worker_pool(workers) as pool:
+        record = partial(_record_yam, draft, marks, simulator, sloppy, seed)
+        list(track(pool.map(record, range(episodes)), TITLE, episodes))
+    return stem, {}
 
 
 def record_episodes(
@@ -25,7 +43,12 @@ def record_episodes(
     """Episodes as arrays named `action`, `state` and after each camera."""
     record = partial(_record, simulator, sloppy, seed)
     with worker_pool(workers) as pool:
-        yield from track(pool.map(record, range(episodes)), "scripted demonstrations", episodes)
+        yield from track(pool.map(record, range(episodes)), TITLE, episodes)
+
+
+def _record_yam(root: Path, marks: dict[str, Any], simulator: str, sloppy: bool, seed: int, number: int) -> None:
+    episode = _record(simulator, sloppy, seed, number)
+    write_yam_episode(root / f"episode_{number:06d}", episode, simulator_spec(simulator).fps, marks)
 
 
 def _record(simulator: str, sloppy: bool, seed: int, number: int) -> dict[str, np.ndarray]:
