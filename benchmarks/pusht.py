@@ -3,7 +3,6 @@
 uv run python benchmarks/pusht.py SOURCE WORKSPACE
 """
 
-import json
 from pathlib import Path
 
 from measuring import answer, measure, pusht_options
@@ -19,8 +18,9 @@ def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
     policy, plan, gated = (summary[mode]["score"] for mode in ("policy", "plan", "gated"))
     print(f"  planning closes {(plan - policy) / (1 - policy):.0%} of the policy's gap to 1")
     print(f"  gating keeps {(gated - policy) / (plan - policy):.0%} of that gain")
-    for stage, metrics in json.loads((workspace / "data/bundle/lineage.json").read_text())["metrics"].items():
-        print(f"  {stage}: " + ", ".join(f"{name} {value:.4g}" for name, value in metrics.items()), flush=True)
+    for stage, step in answer(workspace, "audit")["stages"].items():
+        if metrics := step["metrics"]:
+            print(f"  {stage}: " + ", ".join(f"{name} {value:.4g}" for name, value in metrics.items()), flush=True)
 
 
 def main() -> None:

@@ -5,8 +5,9 @@ import pytest
 from helpers import new_workspace, reaching, run_in_process, write_zarr
 
 from foresightil import Controller
+from foresightil.audit.report import report
+from foresightil.audit.subject import find_subject
 from foresightil.errors import SettingsError, TrainingError
-from foresightil.files import read_json
 from foresightil.pipeline.intake import add_source
 from foresightil.store.catalog import read_catalog
 
@@ -42,10 +43,10 @@ def test_two_cameras_a_still_joint_play_data_and_three_context_frames(tmp_path):
     assert all(decision.actions.shape == (3, 5) and np.isfinite(decision.actions).all() for decision in decisions)
 
     rows = [row for row in read_catalog(workspace.data / "catalog.parquet").rows if row.split == "train"]
-    stages = read_json(workspace.data / "bundle/lineage.json")["stages"]
-    for name in ("encoder", "policy", "value"):
-        assert stages[name]["trained_on"] == [row.id for row in rows if row.role == "expert"]
-    assert stages["world_model"]["trained_on"] == [row.id for row in rows]
+    used_by = {each["id"]: each["used_by"] for each in report(find_subject(str(workspace.data / "bundle")))["episodes"]}
+    for row in rows:
+        imitated_by = {"encoder", "policy", "value"} if row.role == "expert" else set()
+        assert set(used_by[row.id]) == {"world_model", "uncertainty", *imitated_by}
 
 
 def test_a_camera_and_no_state(tmp_path):
