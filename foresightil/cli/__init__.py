@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foresightil.cli import audit, data, demo, episodes, hub, pipeline
+from foresightil.cli import audit, data, demo, episodes, hub, pipeline, serving
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
@@ -30,6 +30,8 @@ for command in (
     pipeline.status,
     pipeline.run,
     pipeline.evaluate,
+    serving.serve,
+    serving.check,
     hub.publish,
     hub.pull,
     audit.audit,

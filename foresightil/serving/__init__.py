@@ -1,0 +1,1 @@
+"""A controller behind openpi's websocket protocol."""
