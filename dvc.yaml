@@ -134,6 +134,8 @@ stages:
       - data/models/value
       - data/models/uncertainty
       - data/models/calibrate
+      - data/latents
+    params: [named_goals]
     outs:
       - data/bundle: {persist: true}
 

@@ -2,6 +2,7 @@ recipe: pusht # what this workspace was made from
 seed: 0
 simulator: pusht # null trains as for a real robot
 goals: per_task # per_episode: each has its own goal
+named_goals: {} # from `goal add`, as NAME: EPISODE:FRAME
 device: auto # auto, cpu, cuda or mps
 threads: 2 # for training; results depend on it in their last digits
 store: data/store # converted episodes, features and past models
@@ -48,6 +49,7 @@ policy:
   noise: 0.07 # added to the visual latent in training
   history_noise: 0.5 # added to earlier context frames, so that it cannot lean on them
   distill_steps: 1200 # optimiser steps for the flow map
+  flow_steps: 1 # 1 distils the flow into a flow map; more keep it as it is
   temperature: 0.6 # of the policy's proposal; other candidates use 1
 rollouts:
   episodes: 200

@@ -15,6 +15,7 @@ Width = Annotated[int, Field(ge=4, le=4096)]
 Depth = Annotated[int, Field(ge=1, le=32, description="residual blocks")]
 Episodes = Annotated[int, Field(ge=2, le=100_000)]
 Seconds = Annotated[float, Field(gt=0, le=60)]
+Frame = Annotated[str, Field(pattern=r"^[0-9a-f]+:\d+$")]
 Weight = Annotated[float, Field(ge=0)]
 
 
@@ -98,6 +99,7 @@ class PolicySettings(Training):
     noise: Weight = Field(0.07, description="added to the visual latent in training")
     history_noise: Weight = Field(0.5, description="added to earlier context frames, so that it cannot lean on them")
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
+    flow_steps: int = Field(1, ge=1, le=100, description="1 distils the flow into a flow map; more keep it as it is")
     temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal; other candidates use 1")
 
 
@@ -142,6 +144,11 @@ class GateSettings(Section):
     episodes: Episodes = Field(200, description="per closed-loop calibration round")
 
 
+class ControlOptions(Section):
+    fraction: float = Field(ge=0, le=1)
+    deadline: float | None = Field(None, ge=0)
+
+
 class EvaluationSettings(Section):
     episodes: Episodes = 100
     seed: int = Field(0, ge=0, description="picks the starts")
@@ -157,6 +164,7 @@ class Settings(Section):
     seed: int = Field(0, ge=0)
     simulator: str | None = Field(None, description="null trains as for a real robot")
     goals: Literal["per_task", "per_episode"] = Field("per_task", description="per_episode: each has its own goal")
+    named_goals: dict[str, Frame] = Field({}, max_length=1000, description="from `goal add`, as NAME: EPISODE:FRAME")
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda or mps")
     threads: int = Field(2, ge=1, le=256, description="for training; results depend on it in their last digits")
     store: str = Field("data/store", min_length=1, description="converted episodes, features and past models")

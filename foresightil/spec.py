@@ -1,6 +1,6 @@
 """What a robot sees and does: its cameras, state, actions and rate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +17,12 @@ Role = Literal["expert", "play"]
 Mode = Literal["policy", "plan", "gated"]
 MODES: tuple[Mode, ...] = ("policy", "plan", "gated")
 MODE_TITLES = {"policy": "policy alone", "plan": "always plan", "gated": "gated"}
+SAME_SHAPE = 0.02
+"""Frames are resized to the workspace's only if that stretches them by less than this share."""
+
+
+def stretch(size: Sequence[int], to: Sequence[int]) -> float:
+    return abs(size[0] * to[1] / (size[1] * to[0]) - 1)
 
 
 class RobotSpec(BaseModel):
@@ -43,7 +49,7 @@ class RobotSpec(BaseModel):
     def steps(self, seconds: float) -> int:
         return max(1, round(seconds * self.fps))
 
-    def check(self, observation: Observation) -> dict[str, np.ndarray]:
+    def check(self, observation: Observation, any_size: bool = False) -> dict[str, np.ndarray]:
         """The observation's arrays, or an error that says how they differ from the spec."""
         if not isinstance(observation, Mapping):
             raise ObservationError(f"An observation is a dict with {self.shapes}, not {type(observation).__name__}.")
@@ -57,7 +63,7 @@ class RobotSpec(BaseModel):
                 array = np.asarray(observation[key], np.float32 if key == STATE else None)
             except (TypeError, ValueError) as error:
                 raise ObservationError(f"{key!r} must be an array of numbers with shape {shape}: {error}") from None
-            if array.shape != shape:
+            if array.shape != shape and not (any_size and key != STATE and array.shape[2:] == (3,)):
                 layout = "" if key == STATE else " (height, width, RGB)"
                 raise ObservationError(f"{key!r} has shape {array.shape}; the bundle was trained on {shape}{layout}.")
             if key == STATE and not np.isfinite(array).all():

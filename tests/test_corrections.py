@@ -43,4 +43,4 @@ def test_only_the_operators_frames_of_lerobots_correction_rollouts_count_as_expe
     assert rows["0"].id not in read_json(workspace.data / "models/policy/inputs.json")["trained_on"]
     controller = Controller.from_pretrained(workspace.data / "bundle")
     assert controller.spec.state_names == ("x", "y")
-    assert controller.bundle.encoder.actions.high.max() <= 1  # the policy's own actions went up to 6
+    assert controller.bundle.encoder.limits.high.max() <= 1  # the policy's own actions went up to 6

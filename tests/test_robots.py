@@ -38,7 +38,7 @@ def test_two_cameras_a_still_joint_play_data_and_three_context_frames(tmp_path):
         "observation.images.left_wrist": (48, 48, 3),
         "observation.state": (3,),
     }
-    decisions = [controller.decide(blank(controller)) for _ in range(6)]
+    decisions = [controller.decide(blank(controller) | {"observation.state": [0, 0, 7]}) for _ in range(6)]
     assert [decision.gate is None for decision in decisions] == [True] * 4 + [False] * 2
     assert all(decision.actions.shape == (3, 5) and np.isfinite(decision.actions).all() for decision in decisions)
 

@@ -12,6 +12,7 @@ from foresightil.audit.gathering import Gatherer
 from foresightil.audit.stored import Stored
 from foresightil.audit.subject import Subject
 from foresightil.bundle.checkpoint import hash_made
+from foresightil.bundle.goals import GOALS, NamedGoals
 from foresightil.errors import ForesightError, SettingsError
 from foresightil.files import HASH_SHOWN, WEIGHTS, hash_file, write_text
 from foresightil.params_file import recipe_settings
@@ -85,6 +86,10 @@ def _settings(subject: Subject, origins: Sequence[Workspace]) -> Settings:
     values = defaults.model_dump() | recorded
     backbone = values["features"]["backbone"] | _backbone(subject, defaults, origins)
     values["features"] = values["features"] | {"backbone": backbone}
+    if subject.bundle:
+        values["named_goals"] = {
+            name: goal.place for name, goal in NamedGoals.validate_json(subject.bundle.read(GOALS)).items()
+        }
     if subject.results:
         values["evaluation"] = subject.results.model_dump(include={"episodes", "seed"})
     return validate(Settings, values, f"the settings of {subject.title}")

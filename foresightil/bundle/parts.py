@@ -9,7 +9,9 @@ from typing import Self
 import numpy as np
 import torch
 from safetensors import SafetensorError
+from torch import Tensor
 
+from foresightil.bundle.goals import GOALS, NamedGoals
 from foresightil.bundle.layout import CALIBRATION, MODEL_FOLDERS, REMEDY, BundleFiles
 from foresightil.errors import BundleError, ForesightError
 from foresightil.files import CONFIG, WEIGHTS
@@ -62,6 +64,8 @@ class Bundle:
     policy: Policy
     lookahead: Lookahead
     calibration: Calibration
+    goals: dict[str, Tensor]
+    """The latents of those that the user named."""
     id: str
     """A hash of its files, as `audit` and `pull --list` show it."""
 
@@ -82,10 +86,14 @@ class Bundle:
 
         with naming(CALIBRATION):
             calibration = Calibration.model_validate_json(parts[CALIBRATION])
+        with naming(GOALS):
+            named = NamedGoals.validate_json(parts[GOALS])
+            goals = {name: torch.tensor(goal.latent, device=device) for name, goal in named.items()}
         return cls(
             model(Encoder, "encoder"),
             model(Policy, "policy"),
             Lookahead(model(WorldModel, "world_model"), model(Value, "value"), model(Uncertainty, "uncertainty")),
             calibration,
+            goals,
             files.id,
         )

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foresightil.cli import audit, data, demo, episodes, hub, pipeline, serving
+from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, serving
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
@@ -38,6 +38,7 @@ for command in (
     episodes.gc,
 ):
     app.command()(command)
+app.add_typer(goals.app, name="goal")
 app.command(hidden=True)(pipeline.stage)
 
 

@@ -1,9 +1,10 @@
 """One decision for each of a batch of episodes. A single robot is a batch of one."""
 
 import math
+import time
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -16,13 +17,18 @@ from foresightil.models.base import Context, Latent
 from foresightil.models.encoder import Encoder
 from foresightil.models.policy import Policy
 from foresightil.settings import PlannerSettings
-from foresightil.spec import STATE, Mode, Observation
+from foresightil.spec import STATE, Mode
+
+type Seen = Mapping[str, np.ndarray]
+"""An observation that fits the robot's spec."""
 
 
 @dataclass(frozen=True, eq=False)
 class Decision:
     actions: np.ndarray
     """(steps, action size), in the robot's units. Execute all of them, then decide again."""
+    chunk: np.ndarray
+    """`actions`, then the rest of what was predicted."""
     planned: bool
     gate: float | None
     """`score` over the threshold; a gated controller plans at 1 or above. None where `score` is."""
@@ -30,9 +36,14 @@ class Decision:
     """Each candidate's rank if the decision was planned; the highest was chosen. Candidate 0 is the proposal."""
     score: float | None
     """The world model's expected error on the policy's proposal. None while the context fills, and in plan mode."""
+    late: bool
+    """It would have planned, but for the deadline. These are the policy's own actions."""
+    limited: bool
+    """The actions were slowed to the largest step of the demonstrations."""
+    seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Session:
     """What one episode remembers between decisions."""
 
@@ -42,6 +53,7 @@ class Session:
     # Two streams, so that on one seed every mode sees the same proposals' noise.
     proposals: np.random.Generator
     candidates: np.random.Generator
+    last_action: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -53,32 +65,53 @@ class Decider:
     mode: Mode = "policy"
     planner: PlannerSettings = PlannerSettings()  # noqa: RUF009
     threshold: float = math.inf
+    steps: int | None = None
+    """Executed for each decision, if not as many as in training."""
+    deadline: float | None = None
+    named_goals: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def executed(self) -> int:
+        return self.steps or self.encoder.layout.execute
+
+    @property
+    def goals(self) -> tuple[str, ...]:
+        return (*self.policy.config.tasks, *self.named_goals)
+
+    @property
+    def default_goal(self) -> str | None:
+        first, *others = self.policy.config.tasks
+        return None if others else first
 
     @torch.inference_mode()
-    def start(self, seed: int | None, task: str | None = None, goal: Observation | None = None) -> Session:
-        value = self.lookahead.value if self.lookahead else None
-        if goal is not None:
-            if task is not None:
-                raise SettingsError("Give either goal= or task=, not both.")
-            latent = self._encode([goal])
-            goal_latent, embedding = latent[0], value.embed(latent)[0] if value else None
+    def start(self, seed: int | None, task: str | None = None, goal: Seen | None = None) -> Session:
+        if goal is not None and task is not None:
+            raise SettingsError("Give either goal= or task=, not both.")
+        value, tasks = self.lookahead.value if self.lookahead else None, self.policy.config.tasks
+        if goal is None and (task := self._goal_name(task)) in tasks:
+            latent, embedding = self.policy.goals[tasks.index(task)], value.goals[tasks.index(task)] if value else None
         else:
-            number = self._task_number(task)
-            goal_latent, embedding = self.policy.goals[number], value.goals[number] if value else None
-        layout = self.encoder.layout
-        history: deque[Tensor] = deque(maxlen=(layout.context - 1) * layout.stride // layout.execute + 1)
-        return Session(goal_latent, embedding, history, *np.random.default_rng(seed).spawn(2))
+            latent = self.named_goals[str(task)] if goal is None else self._encode_goal(goal)
+            embedding = value.embed(latent[None])[0] if value else None
+        history: deque[Tensor] = deque(maxlen=(self.encoder.layout.context - 1) * self._spacing + 1)
+        proposals, candidates = np.random.default_rng(seed).spawn(2)
+        return Session(latent, embedding, history, proposals, candidates)
 
     @torch.inference_mode()
-    def decide(self, observations: Sequence[Observation], sessions: Sequence[Session]) -> list[Decision]:
-        latents = self._encode(observations)
+    def decide(
+        self, observations: Sequence[Seen], sessions: Sequence[Session], began: float | None = None
+    ) -> list[Decision]:
+        """`began` is when the observations came in, by `perf_counter`."""
+        began = began or time.perf_counter()
+        latents, states = self._encode(observations)
         for session, latent in zip(sessions, latents, strict=True):
             session.history.append(latent)
         context = torch.stack([self._context(session) for session in sessions])
         goals = torch.stack([session.goal for session in sessions])
         noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
-        # Always planning needs no proposal of its own: it is the first candidate.
-        chunks = torch.empty_like(noise) if self.mode == "plan" else self.policy(context, goals, noise)
+        # Always planning needs no proposal of its own, unless to fall back on: it is the first candidate.
+        unneeded = self.mode == "plan" and self.deadline is None
+        chunks = torch.empty_like(noise) if unneeded else self.policy(context, goals, noise)
 
         scores: list[float | None] = [None] * len(sessions)
         if self.lookahead and self.mode != "plan":
@@ -88,16 +121,43 @@ class Decider:
 
         values: dict[int, np.ndarray] = {}
         if rows := [row for row, gate in enumerate(gates) if self._plans(gate)]:
-            chunks[rows], ranks = self._plan([sessions[row] for row in rows], context[rows], goals[rows], noise[rows])
-            values = dict(zip(rows, ranks.cpu().numpy(), strict=True))
+            until = math.inf if self.deadline is None else began + self.deadline
+            if found := self._plan([sessions[row] for row in rows], context[rows], goals[rows], noise[rows], until):
+                chunks[rows], values = found[0], dict(zip(rows, found[1].cpu().numpy(), strict=True))
 
-        actions = self.encoder.actions.decode(latents, chunks[:, : self.encoder.layout.execute]).cpu().numpy()
-        if not np.isfinite(actions).all():
-            raise ObservationError("The observation is so far from the demonstrations that the actions came out NaN.")
+        safe = self._safe(self.encoder.actions.decode(latents, chunks), states, sessions)
         return [
-            Decision(actions[row], row in values, gates[row], values.get(row), scores[row])
-            for row in range(len(sessions))
+            Decision(
+                actions=chunk[: self.executed],
+                chunk=chunk,
+                planned=row in values,
+                gate=gates[row],
+                values=values.get(row),
+                score=scores[row],
+                late=row in rows and row not in values,
+                limited=limited,
+                seconds=time.perf_counter() - began,
+            )
+            for row, (chunk, limited) in enumerate(safe)
         ]
+
+    def _safe(self, wanted: Tensor, states: Tensor, sessions: Sequence[Session]) -> list[tuple[np.ndarray, bool]]:
+        """Each episode's actions within the limits, and whether they had to be slowed."""
+        if not wanted.isfinite().all():
+            raise ObservationError("The observation is so far from the demonstrations that the actions came out NaN.")
+        limits, safe = self.encoder.limits, []
+        states = self.encoder.state_rotations.continuous(states)
+        for actions, state, session in zip(limits.in_range(wanted), states, sessions, strict=True):
+            slowed = limits.slowed(actions, session.last_action, state)
+            session.last_action = slowed[self.executed - 1].clone()
+            limited = not torch.equal(slowed[: self.executed], actions[: self.executed])
+            safe.append((self.encoder.actions.rotations.as_recorded(slowed).cpu().numpy(), limited))
+        return safe
+
+    @property
+    def _spacing(self) -> int:
+        """Decisions to a stride."""
+        return max(1, round(self.encoder.layout.stride / self.executed))
 
     def _gate(self, score: float) -> float:
         return score / self.threshold if self.threshold else math.inf
@@ -106,38 +166,43 @@ class Decider:
         return self.mode == "plan" or (self.mode == "gated" and (gate is None or gate >= 1))
 
     def _plan(
-        self, sessions: list[Session], context: Context, goals: Latent, proposal: Tensor
-    ) -> tuple[Tensor, Tensor]:
+        self, sessions: list[Session], context: Context, goals: Latent, proposal: Tensor, until: float
+    ) -> tuple[Tensor, Tensor] | None:
         assert self.lookahead
         noise = self._noise([session.candidates for session in sessions], self.planner.candidates, self.planner.horizon)
         noise[:, 0, 0] = proposal
         embeddings = torch.stack([session.goal_embedding for session in sessions])  # type: ignore[misc]
         world_model, value = self.lookahead.world_model, self.lookahead.value
-        return plan(self.policy, world_model, value, self.planner, context, goals, embeddings, noise)
+        return plan(self.policy, world_model, value, self.planner, context, goals, embeddings, noise, until)
 
-    def _encode(self, observations: Sequence[Observation]) -> Latent:
-        spec = self.encoder.config.spec
-        checked = [spec.check(observation) for observation in observations]
+    def _encode(self, observations: Sequence[Seen]) -> tuple[Latent, Tensor]:
+        """Their latents and their states."""
+        keys = (*self.encoder.config.spec.cameras, STATE)
         # Stacking into a new array also takes in read-only and reversed views, such as `bgr[..., ::-1]`.
-        *images, state = (torch.from_numpy(np.array([each[key] for each in checked])) for key in (*spec.cameras, STATE))
-        return self.encoder(images, state)
+        *images, state = (torch.from_numpy(np.array([each[key] for each in observations])) for key in keys)
+        return self.encoder(images, state), state.to(self.policy.goals.device)
+
+    def _encode_goal(self, goal: Seen) -> Tensor:
+        """Without a state, the robot is taken to end as it did in the demonstrations."""
+        layout = self.encoder.layout
+        latent = self._encode([{STATE: np.zeros(layout.state, np.float32), **goal}])[0][0]
+        if STATE not in goal:
+            latent[:, layout.visual :] = self.policy.goals.mean(0)[:, layout.visual :]
+        return latent
 
     def _context(self, session: Session) -> Tensor:
         """Latents one stride apart. Before there are enough, the first stands in, as it did in training."""
-        layout, newest = self.encoder.layout, len(session.history) - 1
-        spacing = layout.stride // layout.execute
-        return torch.stack([session.history[max(0, newest - age * spacing)] for age in range(layout.context)[::-1]])
+        ages, newest = range(self.encoder.layout.context)[::-1], len(session.history) - 1
+        return torch.stack([session.history[max(0, newest - age * self._spacing)] for age in ages])
 
     def _noise(self, streams: list[np.random.Generator], *shape: int) -> Tensor:
         layout = self.encoder.layout
         draws = [stream.standard_normal((*shape, layout.chunk, layout.action), np.float32) for stream in streams]
         return torch.from_numpy(np.stack(draws)).to(self.policy.goals.device)
 
-    def _task_number(self, task: str | None) -> int:
-        tasks = self.policy.config.tasks
-        if task is None and len(tasks) == 1:
-            return 0
-        if task is None or task not in tasks:
+    def _goal_name(self, task: str | None) -> str:
+        name = self.default_goal if task is None else task
+        if name is None or name not in self.goals:
             problem = "This bundle has several tasks" if task is None else f"This bundle has no task {task!r}"
-            raise SettingsError(f"{problem}. Call reset(task=...) with one of {list(tasks)}, or reset(goal=...).")
-        return tasks.index(task)
+            raise SettingsError(f"{problem}. Call reset(task=...) with one of {list(self.goals)}, or reset(goal=...).")
+        return name

@@ -1,5 +1,8 @@
 """Imagine where each candidate leads, and rank the candidates."""
 
+import math
+import time
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -21,15 +24,23 @@ def plan(
     goal: Latent,
     goal_embedding: Float[Tensor, "batch embedding"],
     noise: Float[Tensor, "batch candidates horizon steps action"],
-) -> tuple[Chunk, Float[Tensor, "batch candidates"]]:
-    """The best candidate's first chunk, and every candidate's rank. All candidates run in one batch."""
+    until: float = math.inf,
+) -> tuple[Chunk, Float[Tensor, "batch candidates"]] | None:
+    """The best candidate's first chunk, and every candidate's rank. All candidates run in one batch.
+
+    None, as soon as it is clear that the search would go on past `until`, a time of `perf_counter`.
+    """
     batch, candidates, horizon = noise.shape[:3]
     context, goal, goal_embedding = (
         each.repeat_interleave(candidates, dim=0) for each in (context, goal, goal_embedding)
     )
     chunks: list[Chunk] = []
     predictions: list[Prediction] = []
-    for step_noise in noise.flatten(0, 1).unbind(1):
+    began = time.perf_counter()
+    for done, step_noise in enumerate(noise.flatten(0, 1).unbind(1)):
+        now = time.perf_counter()
+        if now + (now - began) / max(done, 1) * (horizon - done) >= until:
+            return None
         if predictions:
             context = advanced(context, predictions[-1].latent)
         chunks.append(policy(context, goal, step_noise))

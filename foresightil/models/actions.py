@@ -5,9 +5,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Latent, Layout
-from foresightil.models.layers import spread
-
-RIDGE = 1e-3
+from foresightil.models.layers import least_squares, spread
+from foresightil.models.rotations import Rotations
 
 
 class ActionCodec(nn.Module):
@@ -22,26 +21,20 @@ class ActionCodec(nn.Module):
         self.visual = layout.visual
         self.from_state = nn.Buffer(torch.zeros(layout.state, layout.action))
         self.mean, self.scale = nn.Buffer(torch.zeros(layout.action)), nn.Buffer(torch.ones(layout.action))
-        self.low, self.high = nn.Buffer(torch.zeros(layout.action)), nn.Buffer(torch.zeros(layout.action))
+        self.rotations = Rotations(layout.action)
 
     def fit(self, state: Float[Tensor, "batch state"], actions: Float[Tensor, "batch steps action"]) -> None:
         """`state` is normalised, and `actions` are those that follow it."""
-        first = actions[:, 0]
-        self.mean.copy_(first.mean(0))
-        gram = state.T @ state / len(state) + RIDGE * torch.eye(state.shape[1])
-        self.from_state.copy_(torch.linalg.solve(gram, state.T @ (first - self.mean) / len(state)))
+        actions = self.rotations.continuous(actions)
+        self.from_state[:], self.mean[:] = least_squares(state, actions[:, 0])
         self.scale.copy_(spread((actions - self._anchor(state)).flatten(0, 1)))
 
-    def limit_to(self, actions: Float[Tensor, "batch action"]) -> None:
-        self.low.copy_(actions.amin(0))
-        self.high.copy_(actions.amax(0))
-
     def encode(self, latent: Latent, actions: Float[Tensor, "batch steps action"]) -> Chunk:
-        return (actions - self._anchor(latent[:, 0, self.visual :])) / self.scale
+        return (self.rotations.continuous(actions) - self._anchor(latent[:, 0, self.visual :])) / self.scale
 
     def decode(self, latent: Latent, chunk: Chunk) -> Float[Tensor, "batch steps action"]:
-        """Actions in the robot's units, within the range that was demonstrated."""
-        return (chunk * self.scale + self._anchor(latent[:, 0, self.visual :])).clamp(self.low, self.high)
+        """Actions in the robot's units, with its rotations still continuous."""
+        return self.rotations.unit(chunk * self.scale + self._anchor(latent[:, 0, self.visual :]))
 
     def _anchor(self, state: Float[Tensor, "batch state"]) -> Float[Tensor, "batch 1 action"]:
         with torch.autocast(state.device.type, enabled=False):  # bfloat16 is too coarse for a position

@@ -81,10 +81,12 @@ class Backbone(nn.Module):
         return backbone
 
     def resize(self, frames: UInt8[Tensor, "batch height width 3"]) -> Float[Tensor, "batch size size 3"]:
-        size, pixels = self.config.size, frames.to(self.pixel_mean.device).float()
-        if frames.shape[1:3] == (size, size):
-            return pixels
-        return F.interpolate(pixels.permute(0, 3, 1, 2), size, mode="bilinear", antialias=True).permute(0, 2, 3, 1)
+        if frames.shape[1:3] != (size := self.config.size, size):
+            # In bytes, which the CPU shrinks several times as fast as floats.
+            frames = F.interpolate(frames.permute(0, 3, 1, 2), size, mode="bilinear", antialias=True).permute(
+                0, 2, 3, 1
+            )
+        return frames.to(self.pixel_mean.device).float()
 
     def forward(self, pixels: Float[Tensor, "batch size size 3"]) -> Float[Tensor, "batch side side channels"]:
         grid = self.conv1(((pixels - self.pixel_mean) / self.pixel_std).permute(0, 3, 1, 2))

@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from foresightil.models.actions import ActionCodec
 from foresightil.models.backbone import Backbone, BackboneConfig
 from foresightil.models.base import Config, Latent, Layout, Model
+from foresightil.models.familiar import Familiar
 from foresightil.models.layers import Normaliser
+from foresightil.models.limits import ActionLimits
+from foresightil.models.rotations import Rotations
 from foresightil.spec import RobotSpec
 
 PRINCIPAL_CHANNELS = 32
@@ -67,8 +70,9 @@ class Encoder(Model[EncoderConfig]):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__(config)
         self.layout = layout = config.layout
-        self.state = Normaliser(layout.state)
-        self.actions = ActionCodec(layout)
+        self.state, self.state_rotations = Normaliser(layout.state), Rotations(layout.state)
+        self.actions, self.limits = ActionCodec(layout), ActionLimits(layout.state, layout.action)
+        self.familiar = Familiar(len(config.spec.cameras), layout.state)
         self.visual_mean = nn.Buffer(torch.zeros(layout.visual))
         self.visual_scale = nn.Buffer(torch.eye(layout.visual))
         self.heads: list[Keypoints] = []
@@ -96,7 +100,7 @@ class Encoder(Model[EncoderConfig]):
 
     def latent(self, keypoints: Float[Tensor, "*batch visual"], state: Float[Tensor, "*batch state"]) -> Latent:
         visual = (keypoints - self.visual_mean) @ self.visual_scale
-        return torch.cat([visual, self.state(state)], dim=-1).unsqueeze(-2)
+        return torch.cat([visual, self.state(self.state_rotations.continuous(state))], dim=-1).unsqueeze(-2)
 
     def forward(
         self, images: Sequence[UInt8[Tensor, "batch height width 3"]], state: Float[Tensor, "batch state"]

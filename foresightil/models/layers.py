@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Context, Latent
 
-MIN_SPREAD = 1e-6
+MIN_SPREAD, RIDGE = 1e-6, 1e-3
 
 
 class Linear(nn.Module):
@@ -56,6 +56,17 @@ def spread(values: Float[Tensor, "batch *size"]) -> Float[Tensor, "*size"]:
     """Standard deviation, or 1 for what never changes, so that a joint that stood still cannot blow up."""
     deviation = (values - values.mean(0)).square().mean(0).sqrt()
     return torch.where(deviation > MIN_SPREAD * (1 + values[0].abs()), deviation, 1)
+
+
+def least_squares(
+    inputs: Float[Tensor, "batch inputs"], targets: Float[Tensor, "batch outputs"]
+) -> tuple[Float[Tensor, "inputs outputs"], Float[Tensor, " outputs"]]:
+    """Weights and an offset, by ridge regression on inputs of equal spread."""
+    middle, spreads, mean = inputs.mean(0), spread(inputs), targets.mean(0)
+    scaled = (inputs - middle) / spreads
+    gram = scaled.T @ scaled / len(scaled) + RIDGE * torch.eye(scaled.shape[1])
+    weights = torch.linalg.solve(gram, scaled.T @ (targets - mean) / len(scaled)) / spreads[:, None]
+    return weights, mean - middle @ weights
 
 
 def root_mean_square(values: Float[Tensor, "batch *size"]) -> Float[Tensor, " batch"]:

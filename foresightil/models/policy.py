@@ -23,6 +23,7 @@ class PolicyConfig(Config):
     goal_conditioned: bool
     temperature: float
     """The spread of the noise behind the policy's own proposal."""
+    flow_steps: int
 
 
 class Policy(Model[PolicyConfig]):
@@ -56,7 +57,7 @@ class Policy(Model[PolicyConfig]):
         return noise
 
     def forward(self, context: Context, goal: Latent, noise: Chunk) -> Chunk:
-        return self.flow(self.condition(context, goal), noise, steps=1)
+        return self.flow(self.condition(context, goal), noise, self.config.flow_steps)
 
     def flow_matching_loss(self, condition: Float[Tensor, "batch condition"], chunk: Chunk) -> Tensor:
         noise, time = torch.randn_like(chunk), torch.rand(len(chunk), 1, device=chunk.device)

@@ -15,7 +15,7 @@ MIN_PREFIX = 4
 
 def exclude_episodes(workspace: Workspace, names: Sequence[str], why: str) -> list[CatalogRow]:
     with workspace.locked():
-        rows, listed = _find(workspace, names)
+        rows, listed = find_episodes(workspace, names)
         if broken := next((row for row in rows if row.broken), None):
             raise SourceError(
                 f"{broken.place} cannot be read, so it is set aside already and could not be recognised later. "
@@ -29,7 +29,7 @@ def exclude_episodes(workspace: Workspace, names: Sequence[str], why: str) -> li
 
 def include_episodes(workspace: Workspace, names: Sequence[str]) -> list[CatalogRow]:
     with workspace.locked():
-        rows, listed = _find(workspace, names)
+        rows, listed = find_episodes(workspace, names)
         for row in rows:
             if row.broken:
                 raise SourceError(f"{row.place} is broken: {row.excluded}. It comes back when its files are mended.")
@@ -41,7 +41,7 @@ def include_episodes(workspace: Workspace, names: Sequence[str]) -> list[Catalog
     return rows
 
 
-def _find(workspace: Workspace, names: Sequence[str]) -> tuple[list[CatalogRow], dict[str, ListedEpisode]]:
+def find_episodes(workspace: Workspace, names: Sequence[str]) -> tuple[list[CatalogRow], dict[str, ListedEpisode]]:
     """Every name is looked up before anything changes."""
     sources = SourceList(workspace)
     catalog = build_catalog(sources, check_ranges=False)  # excluding may be the cure for ranges that do not fit

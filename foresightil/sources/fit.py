@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foresightil.spec import RobotSpec
+from foresightil.spec import SAME_SHAPE, RobotSpec, stretch
 
-SAME_SHAPE = 0.02
-"""Frames are resized to the workspace's only if that stretches them by less than this share."""
 OTHER_UNIT = 20
 """Degrees are 57 times radians, and a gripper's per cent 100 times its share."""
 MOST = 2 / 3
@@ -20,7 +18,7 @@ def differences(ours: RobotSpec, theirs: RobotSpec, check_names: bool = True) ->
     faults = []
     if ours.cameras.keys() != theirs.cameras.keys():
         faults.append("cameras")
-    elif any(_stretch(size, theirs.cameras[name]) > SAME_SHAPE for name, size in ours.cameras.items()):
+    elif any(stretch(size, theirs.cameras[name]) > SAME_SHAPE for name, size in ours.cameras.items()):
         faults.append("frame shape")
     for kind in ("state", "action"):
         names = [getattr(spec, f"{kind}_names") for spec in (ours, theirs)]
@@ -61,7 +59,3 @@ def value_names(spec: RobotSpec) -> list[str]:
         return [f"{kind} {name}" for name in names or range(size)]
 
     return named("state", spec.state_size, spec.state_names) + named("action", spec.action_size, spec.action_names)
-
-
-def _stretch(size: tuple[int, int], to: tuple[int, int]) -> float:
-    return abs(size[0] * to[1] / (size[1] * to[0]) - 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,13 @@ class LatentFile:
     def __init__(self, path: Path) -> None:
         self._arrays = Arrays(path)
         self.uses = [EpisodeUse.model_validate(use) for use in self._arrays.attributes["episodes"]]
+
+    def frame(self, episode_id: str, frame: int) -> np.ndarray | None:
+        """The unshifted view's latent, if there is such a frame."""
+        for use, start in zip(self.uses, accumulate((use.frames for use in self.uses), initial=0), strict=False):
+            if use.id == episode_id and frame < use.frames:
+                return self._arrays.read(slice(start + frame, start + frame + 1))["latents"][0, 0]
+        return None
 
     def __iter__(self) -> Iterator[LatentEpisode]:
         start = first = stop = 0

@@ -1,6 +1,7 @@
 """H.264 through PyAV, which brings its own FFmpeg."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -61,17 +62,37 @@ def write_video(path: Path, pictures: Iterable[Picture], fps: float, encoding: E
 def read_video(path: Path, wanted: Iterable[int]) -> Iterator[np.ndarray]:
     """The RGB frames with these numbers, in order."""
     numbers, reformatter = set(wanted), VideoReformatter()
+    with _opened(path) as container:
+        for number, frame in enumerate(container.decode(video=0)):
+            if number in numbers:
+                numbers.remove(number)
+                yield reformatter.reformat(frame, format="rgb24").to_ndarray()
+    if numbers:
+        raise DamagedError(f"{path} is cut short.")
+
+
+def read_frames(path: Path, wanted: Iterable[int]) -> Iterator[np.ndarray]:
+    """A few RGB frames, in any order, without decoding those between."""
+    with _opened(path) as container:
+        stream = container.streams.video[0]
+        assert stream.average_rate and stream.time_base
+        ticks = 1 / (stream.average_rate * stream.time_base)
+        for number in wanted:
+            container.seek(round(number * ticks), stream=stream)
+            frames = (frame for frame in container.decode(stream) if (frame.pts or 0) > (number - 0.5) * ticks)
+            if (frame := next(frames, None)) is None:
+                raise DamagedError(f"{path} is cut short.")
+            yield frame.to_ndarray(format="rgb24")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[av.container.InputContainer]:
     try:
         with av.open(path) as container:
             container.streams.video[0].codec_context.options = {"err_detect": "explode"}
-            for number, frame in enumerate(container.decode(video=0)):
-                if number in numbers:
-                    numbers.remove(number)
-                    yield reformatter.reformat(frame, format="rgb24").to_ndarray()
+            yield container
     except av.FFmpegError as error:
         raise DamagedError(f"{path} is damaged ({error.strerror}).") from None
-    if numbers:
-        raise DamagedError(f"{path} is cut short.")
 
 
 def _as_frame(picture: Picture) -> av.VideoFrame:

@@ -16,6 +16,7 @@ from foresightil.settings import EncoderSettings, Timing
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.features import Features, FeatureStore
 from foresightil.store.latents import LatentEpisode, interpolate
+from foresightil.training.familiar import fit_familiar
 from foresightil.training.features import load_backbone
 from foresightil.training.loop import Trainer, pick, thinned
 from foresightil.training.trajectories import Timeline
@@ -37,11 +38,7 @@ def train_encoder(
     timeline = Timeline(episodes, encoder.layout, torch.device("cpu"))
     steps = zip(*(store.episodes.steps(episode) for episode in episodes), strict=True)
     state, actions = (torch.from_numpy(np.concatenate(parts)) for parts in steps)
-    encoder.state.fit(state)
-    state, shown = encoder.state(state), timeline.by_expert(timeline.experts())
-    some = thinned(shown)
-    encoder.actions.fit(state[some], actions[timeline.ahead(some, timeline.handover)])
-    encoder.actions.limit_to(actions[shown])
+    state = _fit_robot(encoder, store, timeline, state, actions)
     if not encoder.heads:
         return encoder.to(trainer.device), {}
 
@@ -55,6 +52,20 @@ def train_encoder(
     encoder.to(trainer.device)
     samples = (each.to(trainer.device) for each in (shifts, motion, chunks))
     return encoder, _fit_keypoints(trainer, encoder, settings, grids, *samples)
+
+
+def _fit_robot(encoder: Encoder, store: FeatureStore, timeline: Timeline, state: Tensor, actions: Tensor) -> Tensor:
+    """All that follows from the recordings without training. Returns the normalised state."""
+    shown = timeline.by_expert(timeline.experts())
+    continues, some = shown < timeline.handover[shown], thinned(shown)
+    encoder.state_rotations.fit(state[shown], continues)
+    encoder.actions.rotations.fit(actions[shown], continues)
+    state = encoder.state_rotations.continuous(state)
+    encoder.limits.fit(state[shown], encoder.actions.rotations.continuous(actions[shown]), continues)
+    fit_familiar(encoder, store.episodes, timeline, state)
+    encoder.state.fit(state)
+    encoder.actions.fit(encoder.state(state[some]), actions[timeline.ahead(some, timeline.handover)])
+    return encoder.state(state)
 
 
 def _fit_keypoints(

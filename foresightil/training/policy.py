@@ -29,6 +29,7 @@ def train_policy(
         tasks=data.tasks,
         goal_conditioned=goal_per_episode or len(data.tasks) > 1,
         temperature=settings.temperature,
+        flow_steps=settings.flow_steps,
     )
     teacher = Policy(config).to(trainer.device)
     frames = data.imitated(data.experts("train"))
@@ -51,6 +52,9 @@ def train_policy(
     metrics = {"train_loss": float(flow_loss(pick(frames, CHECK_SAMPLES)))}
     if held_out := data.experts("held_out"):
         metrics["held_out_loss"] = float(flow_loss(pick(data.imitated(held_out), CHECK_SAMPLES)))
+
+    if settings.flow_steps > 1:
+        return teacher, metrics
 
     distilling = settings.model_copy(
         update={"steps": settings.distill_steps, "learning_rate": settings.learning_rate / 2}

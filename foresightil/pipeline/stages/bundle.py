@@ -1,11 +1,13 @@
 from collections import Counter
 
+from foresightil.bundle.goals import GOALS, NamedGoal, NamedGoals
 from foresightil.bundle.layout import CALIBRATION, EPISODES, LINEAGE, MODEL_FILES, MODEL_FOLDERS, listed, write_files
-from foresightil.errors import DamagedError
+from foresightil.errors import DamagedError, SettingsError
 from foresightil.files import replacing_folder
 from foresightil.pipeline.history import History
 from foresightil.pipeline.stage import Stage
 from foresightil.pipeline.tracing import gather
+from foresightil.store.latents import LatentFile
 
 
 def run(stage: Stage) -> None:
@@ -15,8 +17,22 @@ def run(stage: Stage) -> None:
         raise DamagedError(f"The models were made from different runs of {name}. `foresightil run` mends that.")
     places = {**MODEL_FILES, f"calibrate/{CALIBRATION}": CALIBRATION}
     parts = {target: (stage.workspace.data / "models" / source).read_bytes() for source, target in places.items()}
+    parts[GOALS] = NamedGoals.dump_json(_named_goals(stage))
     history, target = History(stage.workspace), stage.output("bundle")
     history.keep_bundle(target)  # one that came through `dvc pull` is not there yet
     with replacing_folder(target) as draft:
         write_files(draft, listed(parts | {LINEAGE: lineage.encoded(), EPISODES: inventory.encoded()}))
     history.keep_bundle(target)
+
+
+def _named_goals(stage: Stage) -> dict[str, NamedGoal]:
+    goals, latents = {}, LatentFile(stage.input("latents"))
+    for name, place in sorted(stage.settings.named_goals.items()):
+        episode, frame = place.split(":")
+        if (latent := latents.frame(episode, int(frame))) is None:
+            raise SettingsError(
+                f"The goal {name!r} is {place}, which is not a frame of an episode in use. "
+                "Include that episode again, or use `foresightil goal remove`."
+            )
+        goals[name] = NamedGoal(place=place, latent=latent.tolist())
+    return goals
