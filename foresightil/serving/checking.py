@@ -60,9 +60,10 @@ def check_saved(controller: Controller, options: ServerOptions, path: Path) -> V
     """`path` is what `numpy.savez(path, **observation)` wrote."""
     cameras = CameraMatcher(controller.spec, options.cameras)
     try:
-        with np.lib.npyio.NpzFile(path) as saved:
-            if sum(each.file_size for each in saved.zip.infolist()) > options.max_request_bytes:  # type: ignore[union-attr]
+        with zipfile.ZipFile(path) as archive:
+            if sum(each.file_size for each in archive.infolist()) > options.max_request_bytes:
                 raise ValueError(f"it holds over {options.max_request_bytes:,} bytes")
+        with np.load(path) as saved:
             arrays = dict(saved)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ForesightError(

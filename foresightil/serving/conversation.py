@@ -10,6 +10,7 @@ import numpy as np
 from foresightil.control.controller import Controller
 from foresightil.control.decider import Decision
 from foresightil.errors import ObservationError
+from foresightil.files import remove_folder
 from foresightil.serving.layouts import looks_made_up
 from foresightil.serving.listener import log
 from foresightil.serving.options import ServerOptions
@@ -51,7 +52,7 @@ class Conversation:
         if request.goal is not None or request.reset or self._changes_prompt(request):
             self._goal = request.goal
         self._prompt = self._prompt if request.prompt is None else request.prompt
-        self._task = None if self._goal else _goal_named(self._served, self._prompt)
+        self._task = None if self._goal else goal_named(self._served, self._prompt)
         if (steps := self._steps(request)) != self._controller.steps:
             self.finish()
             self._controller = self._served.fork(steps=steps)
@@ -81,14 +82,18 @@ class Conversation:
 
     def _rehearse(self, request: Request, rows: int) -> dict[str, Any]:
         """The arm is eased to the first row, so this is a checked decision, of an episode that is then dropped."""
+        scratch = self._controller.fork()
         try:
-            return self._reply(self._decide(self._controller.fork(), request), rows)
+            return self._reply(self._decide(scratch, request), rows)
         except ObservationError:
             state, size = request.observation.get(STATE, np.zeros(0)), self._served.spec.action_size
             if not (len(state) == size and np.isfinite(state).all() and looks_made_up(request.observation)):
                 raise
+        finally:
+            if recording := scratch.finish():
+                remove_folder(recording)
         still = np.tile(state.astype(np.float32), (rows, 1))
-        return self._reply(Decision(still, still, False, None, None, None, limited=True), rows)
+        return self._reply(Decision(still, still, False, None, None, None, late=False, limited=True, seconds=0.0), rows)
 
     def _reply(self, decision: Decision, rows: int) -> dict[str, Any]:
         # The client's chunk broker takes one row of every array, so the rest are plain Python values.
@@ -129,7 +134,7 @@ class Conversation:
             )
 
 
-def _goal_named(controller: Controller, prompt: str | None) -> str:
+def goal_named(controller: Controller, prompt: str | None) -> str:
     if prompt in controller.goals:
         return prompt
     if len(alike := [name for name in controller.goals if _plain(name) == _plain(prompt or "")]) == 1:
