@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, serving
+from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, serving, trial
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
@@ -32,6 +32,7 @@ for command in (
     pipeline.evaluate,
     serving.serve,
     serving.check,
+    trial.trial,
     hub.publish,
     hub.pull,
     audit.audit,
