@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from measuring import COMMAND
 from PIL import Image, ImageOps
 from websockets.sync.client import connect
@@ -25,6 +26,7 @@ from foresightil import Controller
 from foresightil.cli.output import print_table
 from foresightil.evaluation.closed_loop import starts
 from foresightil.evaluation.statistics import paired_difference
+from foresightil.models.device import prepare_process
 from foresightil.serving.cameras import camera_name
 from foresightil.serving.wire import pack, unpack
 from foresightil.sim import require_fit, simulator_class
@@ -150,6 +152,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=["gated"])
     options = parser.parse_args()
+    # Or this client would fault in fresh memory for each large request, and that would be counted as the server's time.
+    prepare_process(torch.get_num_threads())
     simulator, seeds = simulator_class(options.simulator), starts("evaluate", options.seed, options.episodes)
     for mode in options.modes:
         controller = Controller.from_pretrained(options.bundle, mode)

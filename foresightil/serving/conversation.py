@@ -52,7 +52,7 @@ class Conversation:
         if request.goal is not None or request.reset or self._changes_prompt(request):
             self._goal = request.goal
         self._prompt = self._prompt if request.prompt is None else request.prompt
-        self._task = None if self._goal else goal_named(self._served, self._prompt)
+        self._task = goal_named(self._served, self._prompt) if self._goal is None else None
         if (steps := self._steps(request)) != self._controller.steps:
             self.finish()
             self._controller = self._served.fork(steps=steps)

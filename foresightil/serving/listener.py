@@ -24,6 +24,7 @@ type Handler = Callable[[ServerConnection], Awaitable[None]]
 CLIENTS_MISTAKES = (RequestError, ObservationError, SettingsError)
 MAX_CAUSE = 2000
 CLOSE_SECONDS = 2
+READ_BYTES = 4 << 20
 log = logging.getLogger("foresightil.serving")
 # The library would print a traceback for every port scan and dropped connection.
 _library_log = logging.Logger("websockets", logging.CRITICAL)
@@ -106,6 +107,8 @@ async def _attend(handler: Handler, options: ServerOptions, connection: ServerCo
     client = connection.remote_address
     # asyncio sets this only on sockets that it made itself.
     connection.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    # Reading 256 kB at a time, as asyncio would, costs half a millisecond more for two 480 x 640 pictures.
+    vars(connection.transport)["max_size"] = READ_BYTES
     try:
         await handler(connection)
     except ConnectionClosed as closed:
