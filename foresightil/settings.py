@@ -96,6 +96,7 @@ class PolicySettings(Training):
     weight_decay: Weight = 0.4
     width: Width = 192
     depth: Depth = 3
+    components: int = Field(48, ge=1, le=4096, description="of a chunk's principal components, the most that are kept")
     noise: Weight = Field(0.07, description="added to the visual latent in training")
     history_noise: Weight = Field(0.5, description="added to earlier context frames, so that it cannot lean on them")
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")

@@ -110,8 +110,10 @@ class Decider:
         goals = torch.stack([session.goal for session in sessions])
         noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
         # Always planning needs no proposal of its own, unless to fall back on: it is the first candidate.
-        unneeded = self.mode == "plan" and self.deadline is None
-        chunks = torch.empty_like(noise) if unneeded else self.policy(context, goals, noise)
+        layout, unneeded = self.encoder.layout, self.mode == "plan" and self.deadline is None
+        chunks = (
+            noise.new_empty(len(noise), layout.chunk, layout.action) if unneeded else self.policy(context, goals, noise)
+        )
 
         scores: list[float | None] = [None] * len(sessions)
         if self.lookahead and self.mode != "plan":
@@ -196,8 +198,7 @@ class Decider:
         return torch.stack([session.history[max(0, newest - age * self._spacing)] for age in ages])
 
     def _noise(self, streams: list[np.random.Generator], *shape: int) -> Tensor:
-        layout = self.encoder.layout
-        draws = [stream.standard_normal((*shape, layout.chunk, layout.action), np.float32) for stream in streams]
+        draws = [stream.standard_normal((*shape, self.policy.config.components), np.float32) for stream in streams]
         return torch.from_numpy(np.stack(draws)).to(self.policy.goals.device)
 
     def _goal_name(self, task: str | None) -> str:

@@ -23,7 +23,7 @@ def plan(
     context: Context,
     goal: Latent,
     goal_embedding: Float[Tensor, "batch embedding"],
-    noise: Float[Tensor, "batch candidates horizon steps action"],
+    noise: Float[Tensor, "batch candidates horizon components"],
     until: float = math.inf,
 ) -> tuple[Chunk, Float[Tensor, "batch candidates"]] | None:
     """The best candidate's first chunk, and every candidate's rank. All candidates run in one batch.

@@ -100,7 +100,7 @@ def calibrate_on_held_out(
         frames = thinned(frames)
         context, goals = data.context(frames), data.latent(data.last[frames])
         for _ in range(IMAGINED_DECISIONS):
-            noise = torch.randn(len(frames), layout.chunk, layout.action, device=data.device)
+            noise = torch.randn(len(frames), policy.config.components, device=data.device)
             chunk = policy(context, goals, policy.config.temperature * noise)
             prediction = lookahead.world_model(context, chunk)
             scores.append(lookahead.uncertainty(context, chunk, prediction))

@@ -9,7 +9,7 @@ from torch import Tensor
 from foresightil.models.base import Latent
 from foresightil.models.policy import Policy, PolicyConfig
 from foresightil.settings import PolicySettings
-from foresightil.training.loop import Trainer, pick
+from foresightil.training.loop import Trainer, pick, thinned
 from foresightil.training.trajectories import Trajectories
 
 TEACHER_STEPS = 6
@@ -24,6 +24,7 @@ def train_policy(
 ) -> tuple[Policy, dict[str, float]]:
     config = PolicyConfig(
         layout=data.layout,
+        components=min(settings.components, data.layout.chunk * data.layout.action),
         width=settings.width,
         depth=settings.depth,
         tasks=data.tasks,
@@ -33,6 +34,7 @@ def train_policy(
     )
     teacher = Policy(config).to(trainer.device)
     frames = data.imitated(data.experts("train"))
+    teacher.fit_components(data.chunk(thinned(frames), data.handover))
     ends = data.ends_by_task(data.frames(data.experts("train")))
     any_end = data.ending_picker(ends)
     teacher.goals.copy_(torch.stack([_typical(data.latent(each)) for each in ends]))
@@ -61,7 +63,7 @@ def train_policy(
     )
     batches = min(MAX_TARGET_BATCHES, trainer.steps(distilling, len(frames)) // REUSES_PER_TARGET + 1)
     conditions = condition(pick(frames, batches * settings.batch))
-    noise = torch.randn(len(conditions), data.layout.chunk, data.layout.action, device=trainer.device)
+    noise = torch.randn(len(conditions), config.components, device=trainer.device)
     targets, rows = torch.empty_like(noise), torch.arange(len(noise), device=trainer.device)
     for part in rows.split(settings.batch):
         targets[part] = teacher.flow(conditions[part], noise[part], TEACHER_STEPS)
