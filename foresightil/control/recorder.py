@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 import weakref
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,17 +16,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from foresightil.control.decider import Decision
+from foresightil.control.decider import Decision, Seen
 from foresightil.errors import SettingsError
 from foresightil.files import write_json
-from foresightil.sources.recorded.layout import FORMAT, HEADER, OUTCOME, PICTURES, STEPS, held_by_another
+from foresightil.sources.recorded.layout import CLOSED, FORMAT, HEADER, OUTCOME, PICTURES, STEPS, held_by_another
 from foresightil.spec import STATE, RobotSpec
 
 MAX_WAITING_BYTES = 128 << 20
 """Of pictures not yet written. Past it, steps are recorded without theirs; past half of it, all but decisions are."""
 MAX_WAITING_STEPS = 20_000
 MAX_LOSSLESS_PIXELS = 128 * 128
-JPEG_QUALITY = 95
+JPEG_QUALITY = 90
 DECISION_FIELDS = ("planned", "gate", "score", "values", "late", "limited", "seconds")
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ class Recorder:
         self.folder = root.absolute() / f"{now:%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:4]}"
         self._cameras, self._start = list(spec.cameras), time.monotonic()
         header = {"format": FORMAT, "started": now.isoformat(), "spec": spec.model_dump(), "about": _plain(about)}
+        with suppress(OSError):  # the writer says so
+            self.folder.mkdir()
         self._writer = _Writer(self.folder, header)
         self._writer.start()
         # Also runs when the recorder is dropped, and when the interpreter exits.
@@ -54,14 +57,16 @@ class Recorder:
             raise SettingsError(f"Cannot record into {root}: {error.strerror}. Choose another folder.") from None
 
     @staticmethod
-    def mark(folder: Path, success: bool | None) -> None:
-        """Say how an episode went, while it runs or at any time after."""
+    def mark(folder: Path, success: bool | None, *, discarded: bool = False) -> None:
+        """Say how an episode went, while it runs or at any time after. Nothing is trained on a discarded one."""
         try:
-            write_json(folder / OUTCOME, {"success": None if success is None else bool(success)})
+            write_json(
+                folder / OUTCOME, {"success": None if success is None else bool(success), "discarded": discarded}
+            )
         except OSError as error:
             log.warning("The outcome of %s was not recorded: %s.", folder.name, error.strerror)
 
-    def add(self, observation: dict[str, np.ndarray], actions: np.ndarray, decision: Decision | None) -> None:
+    def add(self, observation: Seen, actions: np.ndarray, decision: Decision | None) -> None:
         """`actions` (steps, action size) were handed out for `observation`, and nothing is seen between them."""
         writer = self._writer
         if writer.stopped:
@@ -106,7 +111,7 @@ class _Writer(threading.Thread):
                         self.written_bytes += sum(picture.nbytes for picture in pictures)
                     _append_line(steps, line)
                 if not self.stopped:
-                    _append_line(steps, {"closed": True})
+                    steps.write(CLOSED)
         except Exception as error:  # whatever it is, the robot goes on
             self.stop(getattr(error, "strerror", None) or repr(error))
 

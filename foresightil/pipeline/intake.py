@@ -66,7 +66,7 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
             ranges.take(each, sources.shared(each))
         ranges.require_fit(path.name, seen.episodes)
 
-    values = records[label].model_dump() if label else {}
+    values = records[label].model_dump() if label else {"role": source.role}
     values |= {"kind": source.title, "mapping": settled.mapping, "hub": hub} | fields
     record, is_new = validate(SourceRecord, values, "these options"), label is None
     label = label or _new_label(workspace, hub.repo if hub else path.name, seen, records)

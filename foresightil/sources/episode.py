@@ -8,7 +8,7 @@ import numpy as np
 from foresightil.errors import BrokenEpisodeError
 from foresightil.files import hash_value
 from foresightil.settings import KeyMapping
-from foresightil.sources.clock import Track, align, interval, leading_times, same_rate
+from foresightil.sources.clock import MIN_FRAMES, Alignment, Track, align, interval, leading_times, same_rate
 from foresightil.sources.fit import differences
 from foresightil.sources.mapping import Choice, choose
 from foresightil.sources.pictures import repeated
@@ -45,6 +45,7 @@ class Episode:
                 f"amounts at the workspace's {robot.fps:g} Hz"
             )
         alignment = align(tracks, recording.times, self.fps, robot.fps, once=per_step)
+        alignment, self.seen = _between_seen(alignment, recording.seen)
         self.findings = [*recording.findings, *alignment.findings, *self._rate_findings(robot.fps, per_step)]
         self.picks = dict(zip(self.choice.cameras, alignment.picks[len(self.parts) :], strict=True))
         rows = [(part, picks) for part, picks in zip(self.parts, alignment.picks, strict=False)]
@@ -53,6 +54,8 @@ class Episode:
         as_recorded = all(np.array_equal(p, np.arange(t.count)) for t, p in zip(tracks, alignment.picks, strict=True))
         self.timing = "" if as_recorded else hash_value([picks.tolist() for picks in alignment.picks])[:8]
         """Tells apart the ways in which one recording can be resampled."""
+        if self.seen is not None:
+            self.timing = hash_value([self.timing, self.seen.tolist()])[:8]
 
     def recorded_pictures(self, camera: str) -> Iterator[Picture]:
         stream, count = self.choice.cameras[camera], 0
@@ -132,6 +135,19 @@ def _samples(choice: Choice, robot: RobotSpec | None) -> list[Samples]:
                 raise BrokenEpisodeError(f"it is cut off: {name} has {len(values)} rows, {len(vector.times)} times")
             samples.append(Samples(values, Track(name, kind, len(values), vector.times)))  # type: ignore[arg-type]
     return samples
+
+
+def _between_seen(alignment: Alignment, seen: np.ndarray | None) -> tuple[Alignment, np.ndarray | None]:
+    """Only the steps from the first that was really observed to the last, and which of them were, unless all."""
+    if seen is None or seen.all():
+        return alignment, None
+    # Such streams share their rows. A row that a faster rate repeats was observed only the first time.
+    rows = alignment.picks[0]
+    seen = seen[rows] & (np.diff(rows, prepend=-1) > 0)
+    if len(steps := np.flatnonzero(seen)) < MIN_FRAMES:
+        raise BrokenEpisodeError(f"fewer than {MIN_FRAMES} of its observations fall on a step at the workspace's rate")
+    kept = slice(steps[0], steps[-1] + 1)
+    return Alignment([picks[kept] for picks in alignment.picks], alignment.findings), seen[kept]
 
 
 def _tracks(choice: Choice, parts: list[Samples]) -> list[Track]:

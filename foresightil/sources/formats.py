@@ -16,8 +16,12 @@ READERS: list[tuple[str, str, tuple[str, ...]]] = [
     ("foresightil.sources.yam.reader", "Yam", ("/*.npy", "/write_complete.flag")),
     ("foresightil.sources.ros.reader", "RosBag", ("/metadata.yaml", "/*_0.mcap*", "/*_0.db3*", "*.mcap", "*.db3")),
     ("foresightil.sources.gello.reader", "Gello", ("/*.pkl",)),
+    ("foresightil.sources.recorded.reader", "Recorded", ("/foresightil-episode.json",)),
 ]
-KNOWN = "LeRobot, Diffusion Policy zarr, robomimic, LIBERO, Isaac Lab, ALOHA, DROID, YAM, ROS 2 bag, MCAP or GELLO"
+KNOWN = (
+    "LeRobot, Diffusion Policy zarr, robomimic, LIBERO, Isaac Lab, ALOHA, DROID, YAM, ROS 2 bag, MCAP, GELLO "
+    "or a controller's own recordings"
+)
 
 
 def reader_for(path: Path) -> type[Reader] | None:

@@ -51,6 +51,7 @@ def inspect(episode: Episode, name: str, fps: float) -> ListedEpisode:
         failed=recording.failed,
         moving=moving,
         operator=None if episode.operator is None else _spans(episode.operator),
+        seen=None if episode.seen is None else _spans(episode.seen),
         ranges=[[float(f"{value:.4g}") for value in edge.tolist()] for edge in (values.min(0), values.max(0))],
         findings=findings,
     )
@@ -102,7 +103,8 @@ class _Watch:
             yield f"{self.camera} is black: {self.dark.sum()} of {frames} frames"
         ranges, frozen = travel(state), 0
         for start, stop in zip(self.starts, [*self.starts[1:], frames], strict=True):
-            if stop - start >= min(frames, FROZEN_SECONDS * fps) and not self.dark[start]:
+            is_held = self.episode.seen is not None and self.episode.seen[start:stop].sum() < 2
+            if stop - start >= min(frames, FROZEN_SECONDS * fps) and not (self.dark[start] or is_held):
                 moved = (np.ptp(state[start:stop], axis=0) > FROZEN_TRAVEL * ranges)[ranges > 0].any()
                 frozen += (stop - start) * (moved or stop - start == frames)
         if frozen:

@@ -1,6 +1,7 @@
 """What is remembered of an episode once it has been read."""
 
 import base64
+from collections.abc import Iterable
 
 import numpy as np
 from pydantic import BaseModel
@@ -9,6 +10,8 @@ ID_LENGTH = 16
 REENCODED = 4.0
 """The most grey levels by which encoding a video again moves its sketch, on average."""
 DISCARDED = "its operator discarded it"
+SEEN = "complementary_info.seen"
+"""In a LeRobot dataset of ours, the column that is false for the frames that were filled in."""
 
 type Span = tuple[int, int]
 
@@ -40,6 +43,8 @@ class ListedEpisode(Likeness):
     """The frames between the idle ones at its start and end. None if the robot never moves."""
     operator: list[Span] | None = None
     """In a correction rollout, the frames in which a person was in control."""
+    seen: list[Span] | None = None
+    """The frames that were really observed, the first and the last among them. None: all were."""
     ranges: list[list[float]] = []
     """The lowest, then the highest, of each state and action value."""
     findings: list[str] = []
@@ -48,6 +53,14 @@ class ListedEpisode(Likeness):
     @property
     def entry(self) -> str:
         return entry_name(self.id, self.timing)
+
+
+def covered(spans: Iterable[Span] | None, frames: int) -> np.ndarray:
+    """For each frame, whether it is in one of `spans`. None stands for all."""
+    mask = np.full(frames, spans is None)
+    for start, stop in spans or ():
+        mask[start:stop] = True
+    return mask
 
 
 def entry_name(episode_id: str, timing: str) -> str:

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.streams import Recording
+from foresightil.spec import Role
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Reader(ABC):
     """
 
     title: ClassVar[str]
+    role: ClassVar[Role] = "expert"
+    """What its episodes are, unless the user says otherwise."""
 
     def __init__(self, path: Path, boundary: Boundary) -> None:
         self.path, self.boundary = path, boundary

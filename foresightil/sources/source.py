@@ -80,6 +80,7 @@ class Source:
         if not self.episodes:
             raise SourceError(self._why_empty())
         self.title = next(iter(self._examples), title or "")
+        self.role = (self._kind or Reader).role
 
     def episode(self, name: str) -> Found:
         return self._by_name.get(name) or Found(name, None, fault="it is gone from its source")

@@ -60,6 +60,8 @@ class Recording:
     task: str | None = None
     operator: np.ndarray | None = None
     """In a correction rollout, for each row, whether a person was in control."""
+    seen: np.ndarray | None = None
+    """For each row, whether its pictures and state were really observed, and not filled in. None: all were."""
     failed: bool = False
     """The recorder marked it as a failure, so it must not be imitated."""
     findings: list[str] = field(default_factory=list)

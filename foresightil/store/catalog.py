@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from foresightil.errors import TrainingError
 from foresightil.files import hash_value, replacing, require_format
-from foresightil.sources.listed import REENCODED, ListedEpisode, Span, entry_name
+from foresightil.sources.listed import REENCODED, ListedEpisode, Span, covered, entry_name
 from foresightil.spec import RobotSpec, Role
 from foresightil.store.exclusions import Exclusions
 from foresightil.store.ranges import Ranges, in_other_units
@@ -39,6 +39,8 @@ class EpisodeUse(BaseModel):
     timing: str = ""
     moving: Span | None = None
     operator: list[Span] | None = None
+    seen: list[Span] | None = Field(None, exclude_if=lambda spans: spans is None)
+    """Left out where every frame was, so that it changes no hash of those episodes."""
 
     @property
     def entry(self) -> str:
@@ -46,10 +48,11 @@ class EpisodeUse(BaseModel):
 
     def by_expert(self) -> np.ndarray:
         """For each frame, whether it is one to learn from rather than play."""
-        mask = np.zeros(self.frames, bool)
-        for start, stop in [(0, self.frames)] if self.operator is None else self.operator:
-            mask[start:stop] = self.role == "expert"
-        return mask
+        return covered(self.operator, self.frames) & (self.role == "expert")
+
+    def was_seen(self) -> np.ndarray:
+        """For each frame, whether it was really observed. Behind a server, only the first of each chunk is."""
+        return covered(self.seen, self.frames)
 
 
 class CatalogRow(EpisodeUse):
@@ -122,6 +125,7 @@ def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str
         timing=episode.timing,
         moving=episode.moving,
         operator=episode.operator,
+        seen=episode.seen,
         source=label,
         name=episode.name,
         trace=episode.trace if episode.moving else "",
@@ -141,7 +145,9 @@ def write_catalog(path: Path, catalog: Catalog) -> None:
     import pyarrow as pa  # late, since `scan` and `episodes` never touch the table
     import pyarrow.parquet as pq
 
-    table = pa.Table.from_pylist([row.model_dump() for row in catalog.rows])
+    # The first row names the columns.
+    optional = {"seen": None} if any(row.seen for row in catalog.rows) else {}
+    table = pa.Table.from_pylist([optional | row.model_dump() for row in catalog.rows])
     described = {"format": str(FORMAT), "catalog": catalog.model_dump_json(exclude={"rows"})}
     with replacing(path) as draft:
         pq.write_table(table.replace_schema_metadata(described), draft)

@@ -54,6 +54,8 @@ class FeatureStore:
         return (self.folder / episode.entry).is_dir()
 
     def frames(self, episode: EpisodeUse) -> np.ndarray:
+        if episode.seen:
+            return np.flatnonzero(episode.was_seen())
         every = self.manifest.spec.steps(self.manifest.settings.every)
         return np.union1d(np.arange(0, episode.frames, every), [episode.frames - 1])
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from foresightil.files import replacing_folder, write_json
+from foresightil.sources.listed import SEEN
 from foresightil.spec import ACTION, STATE
 from foresightil.store import statistics, video
 from foresightil.store.catalog import EpisodeUse
@@ -48,6 +49,7 @@ class _Writer:
         self.lengths = [episode.frames for episode in episodes]
         self.starts = np.cumsum([0, *self.lengths]).tolist()
         self.has_corrections = any(episode.operator is not None for episode in episodes)
+        self.has_unseen = any(episode.seen for episode in episodes)
         self.layout = {key: values[:0] for key, values in self._columns(0).items()}
         self.rows: list[dict[str, Any]] = []
         self.figures: list[np.ndarray] = []
@@ -95,6 +97,7 @@ class _Writer:
             **({STATE: state} if state.size else {}),
             ACTION: action,
             **({INTERVENTION: episode.by_expert()[:, None]} if self.has_corrections else {}),
+            **({SEEN: episode.was_seen()[:, None]} if self.has_unseen else {}),
             "timestamp": (frame / self.spec.fps).astype(np.float32),
             "frame_index": frame,
             "episode_index": np.full_like(frame, number),

@@ -102,6 +102,7 @@ class Trajectories(Timeline):
 
         self.latents = ViewTable(latents(), len(self.episode), room, self.device)
         self.views = self.latents.views
+        self._seen = torch.from_numpy(np.concatenate([use.was_seen() for use in uses])).to(self.device)
         self.actions, self.observed = (torch.from_numpy(np.concatenate(x)).to(self.device) for x in (actions, observed))
 
     def random_views(self, frames: Tensor) -> Tensor:
@@ -117,19 +118,30 @@ class Trajectories(Timeline):
         return self.codec.encode(self.latent(frames), self.actions[self.ahead(frames, until)])
 
     def transitions(self, ids: Collection[str], observed: bool = False) -> Tensor:
-        """Frames with a whole stride after them; if `observed`, only those whose two ends were really seen."""
+        """Frames with a whole stride after them; if `observed`, only those whose two ends were encoded.
+
+        None starts, ends or has its context on a frame that no camera saw.
+        """
         frames = self.frames(ids)
         frames = frames[frames + self.layout.stride <= self.last[frames]]
+        frames = frames[self._seen[self.behind(frames)].all(1) & self._seen[frames + self.layout.stride]]
         return frames[self.observed[frames] & self.observed[frames + self.layout.stride]] if observed else frames
 
+    def steps_to_next_seen(self, frames: Tensor) -> Tensor:
+        """For the starts of transitions: 1, or a chunk's steps where only each chunk's first frame was seen."""
+        seen = self._seen.nonzero()[:, 0]
+        return seen[torch.searchsorted(seen, frames, right=True)] - frames
+
     def with_transitions(self, ids: Collection[str]) -> list[str]:
-        """Those that are longer than a stride. The rest give a model of the dynamics nothing."""
+        """Those that were seen at both ends of a stride. The rest give a model of the dynamics nothing."""
         return [self.episodes[number].id for number in self.episode[self.transitions(ids)].unique().tolist()]
 
     def require_transitions(self, ids: Collection[str]) -> Tensor:
         """Observed transitions, or any if strides never end on an encoded frame."""
+        # A controller's recordings may have few or none, which says nothing of the demonstrations.
+        needed = max(1, len(set(ids) - {episode.id for episode in self.episodes if episode.seen}))
         for observed in (True, False):
-            if len(frames := self.transitions(ids, observed)) >= len(ids):
+            if len(frames := self.transitions(ids, observed)) >= needed:
                 return frames
         raise TrainingError(
             f"The episodes are too short: most last no longer than one stride of {self.layout.stride} frames. "

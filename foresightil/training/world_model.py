@@ -8,6 +8,7 @@ from torch import Tensor
 from foresightil.models.base import Scores
 from foresightil.models.layers import root_mean_square, spread
 from foresightil.models.world_model import Prediction, WorldModel, WorldModelConfig
+from foresightil.progress import console
 from foresightil.settings import WorldModelSettings
 from foresightil.store.latents import is_rollout, recorded
 from foresightil.training.loop import Trainer, pick, thinned
@@ -21,6 +22,10 @@ def train_world_model(trainer: Trainer, data: Trajectories, split: Split, settin
     config = WorldModelConfig(layout=data.layout, members=settings.members, width=settings.width, depth=settings.depth)
     model, stride = WorldModel(config).to(trainer.device), data.layout.stride
     frames = data.transitions(recorded(split.train))
+    # A second counts the same whether every frame of it was seen or one for each chunk.
+    frames = frames.repeat_interleave(data.steps_to_next_seen(frames))
+    if split.kept:
+        _note_unusable(data)
     played = data.transitions([each for each in split.train if is_rollout(each)], observed=True)
     some = pick(data.require_transitions(recorded(split.train)), SCALE_SAMPLES)
     model.fit_change_scale(data.latent(some + stride) - data.latent(some))
@@ -36,6 +41,15 @@ def train_world_model(trainer: Trainer, data: Trajectories, split: Split, settin
     trainer.fit(split.label("world model"), model, loss, settings, len(frames) + len(played), split.kept)
     model.doubt_scale.copy_(spread(model.doubt(predict(model, data, some))))
     return model
+
+
+def _note_unusable(data: Trajectories) -> None:
+    sparse = [episode.id for episode in data.episodes if episode.seen and episode.frames > data.layout.stride]
+    if count := len(sparse) - len(data.with_transitions(sparse)):
+        console.print(
+            f"  The world model learns nothing from {count} of the recordings: their observations are never one "
+            f"stride of {data.layout.stride} steps apart. Record with a number of steps per decision that divides it."
+        )
 
 
 def predict(model: WorldModel, data: Trajectories, frames: Tensor) -> Prediction:

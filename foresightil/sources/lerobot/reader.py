@@ -14,6 +14,7 @@ from foresightil.sources.lerobot.meta import Metadata, first_text, number
 from foresightil.sources.lerobot.stills import picture_columns, still_camera, still_files
 from foresightil.sources.lerobot.tables import Rows, nesting
 from foresightil.sources.lerobot.videos import Videos
+from foresightil.sources.listed import SEEN
 from foresightil.sources.reader import Boundary, Reader
 from foresightil.sources.streams import Camera, Recording, Vector
 
@@ -78,7 +79,7 @@ class LeRobot(Reader):
             except BrokenEpisodeError as error:
                 absent[key] = str(error)
         findings += [f"{key} has pictures and is not in info.json" for key in cameras if key not in meta.features]
-        intervention = rows.scalars("intervention")
+        intervention, seen = rows.scalars("intervention"), rows.scalars(SEEN)
         return Recording(
             vectors=vectors,
             cameras=cameras,
@@ -89,6 +90,7 @@ class LeRobot(Reader):
             action=[key for key in ACTIONS if key in vectors][:1] or None,
             task=self._task(episode, rows),
             operator=None if intervention is None else intervention > 0,
+            seen=None if seen is None else seen > 0,
             findings=findings,
         )
 

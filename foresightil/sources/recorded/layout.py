@@ -8,7 +8,9 @@ FORMAT = 1
 HEADER = "foresightil-episode.json"
 """The format, the robot's spec and what was running. Written first."""
 STEPS = "steps.jsonl"
-"""A line for each call, and `{"closed": true}` after the last."""
+"""A line for each call."""
+CLOSED = b'{"closed":true}\n'
+"""The last line, unless the recorder was cut off."""
 PICTURES = "pictures.bin"
 """JPEGs and PNGs end to end. A line says where its own are, and is written after them."""
 OUTCOME = "outcome.json"
