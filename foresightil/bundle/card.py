@@ -1,13 +1,14 @@
 """The cards of a published bundle and of its dataset."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from foresightil.bundle.inventory import Inventory
 from foresightil.bundle.lineage import Lineage
 from foresightil.bundle.markdown import literal, table, updated
 from foresightil.bundle.publication import CHECKS, Publication, Results
+from foresightil.bundle.trial_results import UNMEASURED, TrialResults, default_mode_reason, measure_planning
 from foresightil.files import HASH_SHOWN
 from foresightil.spec import MODE_TITLES, MODES, STATE, RobotSpec
 
@@ -28,11 +29,11 @@ def model_card(
         "A ForesightIL controller: an imitation policy proposes action chunks, a latent world model imagines their "
         "outcomes, a goal value picks the best, and an uncertainty gate decides when that search is worth its time. "
         f"This is version {publication.version}, bundle `{publication.bundle[:HASH_SHOWN]}`.",
-        *_use(repo, publication.version, inventory, calibration),
+        *_use(repo, publication, inventory, calibration),
         *_robot(inventory),
         *_data(inventory),
         f"Published as the LeRobot dataset {_dataset_link(dataset.repo, dataset.commit)}." if dataset else "",
-        *_results(publication.results, lineage),
+        *_results(publication.results, publication.trials, lineage),
         *_gate(calibration, lineage.current["calibrate"].metrics),
         *_making(repo, publication.version, lineage),
     ]
@@ -56,8 +57,8 @@ def dataset_card(last: bytes | None, repo: str, inventory: Inventory) -> bytes:
     return updated(last, metadata, "\n\n".join(paragraphs))
 
 
-def _use(repo: str, version: str, inventory: Inventory, calibration: Mapping[str, Any]) -> Iterator[str]:
-    tasks = _tasks(inventory)
+def _use(repo: str, publication: Publication, inventory: Inventory, calibration: Mapping[str, Any]) -> Iterator[str]:
+    version, tasks = publication.version, _tasks(inventory)
     task = f", task={tasks[0]!r}".replace("<", r"\x3c") if len(tasks) > 1 else ""
     yield "## Use"
     yield (
@@ -67,7 +68,8 @@ def _use(repo: str, version: str, inventory: Inventory, calibration: Mapping[str
         "action = controller.select_action(observation)  # once per control step\n```"
     )
     yield f"Or copy it into a folder with `foresightil pull {repo}@{version}`."
-    yield f"Its default mode is **{calibration['default_mode']}**: {calibration['reason']}."
+    reason = default_mode_reason(calibration, publication.trials)
+    yield f"Its default mode is **{calibration['default_mode']}**: {reason}."
 
 
 def _robot(inventory: Inventory) -> Iterator[str]:
@@ -107,8 +109,12 @@ def _data(inventory: Inventory) -> Iterator[str]:
         yield f"Tasks: {', '.join(map(literal, tasks[:TASKS_SHOWN]))}{more}."
 
 
-def _results(results: Results | None, lineage: Lineage) -> Iterator[str]:
+def _results(results: Results | None, trials: Sequence[TrialResults], lineage: Lineage) -> Iterator[str]:
     yield "## Results"
+    for series in trials:
+        yield f"Scored by its operator, over {series.heading}:"
+        yield table(*series.table())
+        yield " ".join(series.verdicts())
     if results:
         modes, names = results.modes, list(results.modes["plan"]["difference"])
         gain = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map
@@ -121,9 +127,9 @@ def _results(results: Results | None, lineage: Lineage) -> Iterator[str]:
         )
         yield table(["", *MODE_TITLES.values()], rows)
     elif lineage.settings["simulator"]:
-        yield "It was published before the pipeline had evaluated it."
-    else:
-        yield "It has not been run in a simulator or scored on a robot, so the benefit of planning is unmeasured."
+        yield "It was published before the pipeline had evaluated it in the simulator."
+    elif not measure_planning(trials):
+        yield f"Neither a simulator nor trials on a robot have compared its modes, so {UNMEASURED}."
     metrics = {stage: step.metrics for stage, step in lineage.current.items()}
     yield table(
         ["Check on episodes that the model did not train on", "Figure", "Episodes"],

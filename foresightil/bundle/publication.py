@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from foresightil.bundle.records import HubCommit, Part, Record
+from foresightil.bundle.trial_results import TrialResults
 
 CHECKS = {
     "world_model": ("held_out_relative_error", "World model: error, as a share of that of predicting no change"),
@@ -44,3 +47,4 @@ class Publication(Record):
     summary: Summary
     results: Results | None
     dataset: HubCommit | None
+    trials: list[TrialResults] = Field(default_factory=list)

@@ -107,7 +107,10 @@ def stage(name: str) -> None:
 
 def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
     from foresightil.bundle.checkpoint import METRICS
-    from foresightil.bundle.layout import CALIBRATION
+    from foresightil.bundle.layout import CALIBRATION, BundleFiles
+    from foresightil.bundle.trial_results import UNMEASURED, default_mode_reason, measure_planning
+    from foresightil.cli.trial import print_results
+    from foresightil.evaluation.trial_series import kept_results, ledger_folder
     from foresightil.files import read_json
 
     settings, report, bundle = workspace.settings, workspace.data / "reports" / "evaluation", workspace.data / "bundle"
@@ -116,4 +119,10 @@ def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
         print_comparison(read_json(report / METRICS), settings.simulator, settings.evaluation.episodes)
         print(f"\nVideo:  {shown(report / 'rollout.mp4')}")
     calibration = read_json(bundle / CALIBRATION)
-    print(f"Bundle: {shown(bundle)}\nIts default mode is {calibration['default_mode']}: {calibration['reason']}.")
+    trials = kept_results(ledger_folder(workspace), BundleFiles.open(bundle).id)
+    for series in trials:
+        print_results(series)
+    reason = default_mode_reason(calibration, trials)
+    if not (calibration["simulator"] or measure_planning(trials)):
+        reason += f"; {UNMEASURED}" * (UNMEASURED not in reason) + " until `foresightil trial` compares the modes"
+    print(f"Bundle: {shown(bundle)}\nIts default mode is {calibration['default_mode']}: {reason}.")

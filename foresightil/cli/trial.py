@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 OUTCOMES: "dict[str, Outcome]" = {"s": "success", "f": "failure", "d": "discarded"}
 KEYS = "Keys: s success, f failure, d discard and redo, c change the last outcome, q quit."
 QUIT = ("q", "\x04")
+OWN_OPTIONS = ("trials", "modes", "out", "results", "json")
 
 
 def trial(
@@ -51,8 +52,7 @@ def trial(
     json: JsonOption = False,
 ) -> None:
     """Compare the modes on your robot, blind: serve each in turn, and take every outcome from a key."""
-    own = ("trials", "modes", "out", "results", "json")
-    server_options = {name: value for name, value in locals().items() if name not in own}
+    server_options = {name: value for name, value in locals().items() if name not in OWN_OPTIONS}
     from foresightil.bundle.finding import find_bundle
     from foresightil.evaluation.trial_series import kept_results, ledger_folder
     from foresightil.spec import MODES

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 CONFIDENCE = 0.95
 
@@ -13,6 +13,22 @@ def paired_difference(ours: ArrayLike, theirs: ArrayLike) -> dict[str, float]:
     mean, count = differences.mean(), len(differences)
     margin = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * differences.std(ddof=1) / np.sqrt(count)
     return {"mean": float(mean), "low": float(mean - margin), "high": float(mean + margin)}
+
+
+def share_interval(successes: int, trials: int) -> tuple[float, float]:
+    """Wilson's interval, which stays honest for few trials and for shares near 0 or 1."""
+    square = float(ndtri((1 + CONFIDENCE) / 2)) ** 2
+    margin = (square * (successes * (trials - successes) / trials + square / 4)) ** 0.5
+    low, high = ((successes + square / 2 + side * margin) / (trials + square) for side in (-1, 1))
+    return low if successes else 0.0, high if successes < trials else 1.0
+
+
+def share_difference(ours: tuple[int, int], theirs: tuple[int, int]) -> dict[str, float]:
+    """The difference of two shares, each as (successes, trials), with Newcombe's interval from their Wilson ones."""
+    one, other = ours[0] / ours[1], theirs[0] / theirs[1]
+    (our_low, our_high), (their_low, their_high) = share_interval(*ours), share_interval(*theirs)
+    below, above = np.hypot([one - our_low, our_high - one], [their_high - other, other - their_low]).tolist()
+    return {"mean": one - other, "low": one - other - below, "high": one - other + above}
 
 
 def ranks(values: ArrayLike) -> np.ndarray:

@@ -14,6 +14,7 @@ from foresightil.bundle.published import Published, publications, version_number
 from foresightil.bundle.records import HubCommit
 from foresightil.bundle.repository import Repository
 from foresightil.errors import BundleError, HubError
+from foresightil.evaluation.trial_series import kept_results, ledger_folder
 from foresightil.files import CONFIG, HASH_SHOWN, file_names
 from foresightil.pipeline.driver import stale_stages
 from foresightil.pipeline.graph import leading_to, read_graph
@@ -41,8 +42,16 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
         data = None if dataset is None else _dataset_repository(dataset, public)
         repositories, earlier = [models, *filter(None, [data])], publications(repo) if models.head else {}
         number = max((version_number(each.version) for each in earlier), default=0)
-        for each in reversed(earlier.values()):
-            if each and each.bundle == bundle.id and not _adds_to(each, results, data):
+        same = [each for each in earlier.values() if each and each.bundle == bundle.id]
+        # A clone that lacks a series, or has less of it, must not take it off the card.
+        known = [
+            *(series for each in same for series in each.trials),
+            *kept_results(ledger_folder(workspace), bundle.id),
+        ]
+        fullest = {series.series: series for series in sorted(known, key=lambda series: series.trials)}
+        trials = [fullest[name] for name in sorted(fullest)]
+        for each in reversed(same):
+            if each.trials == trials and not _adds_to(each, results, data):
                 return Outcome(each, False, f"v{number}", repositories)
 
         on_main = _last_upload(models, {*parts, CONFIG})
@@ -57,6 +66,7 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
                 metrics={stage: step.metrics for stage, step in lineage.current.items() if step.metrics},
             ),
             results=results,
+            trials=trials,
             dataset=_upload_dataset(data, workspace.data / "lerobot", inventory) if data else None,
         )
         # The same upload, lacking only its tag, keeps its number. Otherwise that may be a deleted version's.
