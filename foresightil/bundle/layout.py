@@ -14,6 +14,8 @@ FORMAT = 1
 CALIBRATION, LINEAGE, EPISODES = "calibration.json", "lineage.json", "episodes.json"
 PUBLICATION, CARD = "publication.json", "README.md"
 """What `publish` adds. The card is not listed, since its owner may edit it."""
+LEROBOT_TYPE = {"type": "foresightil"}
+"""What makes LeRobot's `--policy.path` hand a bundle to our plugin. Early bundles lack it."""
 DEFAULT_POLICY = "default"
 MODEL_FOLDERS = {
     "encoder": "encoder",
@@ -52,7 +54,8 @@ class BundleFiles:
             if "files" in config or config.keys() == {"format"}:
                 require_format(config["format"], FORMAT, f"The bundle {title}", BundleError)
             hashes = dict(config["files"])
-            if config != _config(hashes) or len(hashes) > MAX_FILES or not all(map(_NAME.fullmatch, hashes)):
+            is_ours = LEROBOT_TYPE | config == _config(hashes)
+            if not is_ours or len(hashes) > MAX_FILES or not all(map(_NAME.fullmatch, hashes)):
                 raise ValueError
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise BundleError(f"{CONFIG} of {title} does not describe a ForesightIL bundle. {REMEDY}") from None
@@ -98,4 +101,4 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _config(hashes: Mapping[str, str]) -> dict[str, object]:
-    return {"format": FORMAT, "policies": [DEFAULT_POLICY], "files": hashes}
+    return {**LEROBOT_TYPE, "format": FORMAT, "policies": [DEFAULT_POLICY], "files": hashes}
