@@ -27,6 +27,7 @@ features:
     size: 96 # frames are resized to this square
   every: 0.2 # seconds between encoded frames; latents between are interpolated
   views: 3 # the frame as it is, and shifted copies
+  relight: 0.0 # how far the copies' brightness and tint vary
 timing:
   chunk: 1.6 # seconds of actions that the policy predicts
   execute: 0.8 # seconds of them that run before the next decision
@@ -46,6 +47,7 @@ policy:
   weight_decay: 0.4
   width: 192
   depth: 3 # residual blocks
+  components: 48 # of a chunk's principal components, the most that are kept
   noise: 0.07 # added to the visual latent in training
   history_noise: 0.5 # added to earlier context frames, so that it cannot lean on them
   distill_steps: 1200 # optimiser steps for the flow map

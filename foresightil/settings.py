@@ -56,6 +56,7 @@ class FeatureSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
     every: Seconds = Field(0.2, description="seconds between encoded frames; latents between are interpolated")
     views: int = Field(3, ge=2, le=8, description="the frame as it is, and shifted copies")
+    relight: float = Field(0.0, ge=0, le=1, description="how far the copies' brightness and tint vary")
 
 
 class Timing(Section):

@@ -1,9 +1,7 @@
 # Two YAM arms as the vendor's recorder writes them: left joints and gripper, then right, in radians with the grippers
-# from 0 to 1; cameras top, left_wrist and right_wrist. Chunks are 20 steps at 30 Hz.
-extends: robot
+# from 0 to 1; cameras top, left_wrist and right_wrist. Its client executes 15 steps of a chunk of 20.
+extends: arm
 dataset:
   fps: 30
-timing: {chunk: 0.67, execute: 0.67, stride: 0.67}
+timing: {chunk: 0.67, execute: 0.5, stride: 0.5}
 features: {every: 0.17}
-encoder: {keypoints: 16}
-planner: {candidates: 8, horizon: 4}

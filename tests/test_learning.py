@@ -62,7 +62,7 @@ def left_or_right(count=40):
 
 
 def first_actions(policy, goal):
-    context, noise = torch.zeros(400, 2, 1, 2, device=DEVICE), torch.randn(400, 4, 2, device=DEVICE)
+    context, noise = torch.zeros(400, 2, 1, 2, device=DEVICE), torch.randn(400, 8, device=DEVICE)
     return policy(context, goal.expand(400, 1, 2), noise)[:, 0, 0].cpu()
 
 

@@ -129,7 +129,7 @@ def _write_sources(stored: Stored, target: Workspace, origins: Sequence[Workspac
     listings = defaultdict(list)
     for use in stored.uses:
         base = known.get(use.id) or ListedEpisode(id=use.id, name=use.id, trace=subject.lineage.episodes[use.id])
-        as_used = use.model_dump(include={"frames", "timing", "task", "moving", "operator"})
+        as_used = use.model_dump(include={"frames", "timing", "task", "moving", "operator", "seen"})
         listings[stored.labels[use.id]].append(base.model_copy(update=as_used | {"failed": use.role == "play"}))
     for label, listing in listings.items():
         if label not in sources.records():

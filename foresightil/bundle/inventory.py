@@ -1,6 +1,6 @@
 """The episodes of a lineage, and their sources: enough to find each again and to use it in the same way."""
 
-from typing import Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,7 @@ class EpisodeEntry(TypedDict):
     timing: Annotated[str, Field(pattern=r"^[0-9a-f]{0,16}$")]
     moving: tuple[int, int] | None
     operator: list[tuple[int, int]] | None
+    seen: NotRequired[list[tuple[int, int]]]
 
 
 class SourceEntry(Part):

@@ -65,10 +65,10 @@ class Controller:
         self.mode = calibration.default_mode if mode is None else mode
         self._held = HeldFraction(self.fraction, calibration) if hold_fraction else None
         self._any_size, self._check_wiring = any_size, check_wiring
-        self._record = None if record is None else Path(record).expanduser().absolute()
+        self.record = None if record is None else Path(record).expanduser().absolute()
         self._begin_life(steps)
-        if self._record:
-            Recorder.prepare(self._record)
+        if self.record:
+            Recorder.prepare(self.record)
 
     @classmethod
     def from_pretrained(
@@ -99,6 +99,10 @@ class Controller:
         if mode not in MODES:
             raise SettingsError(f"mode is {mode!r}. Choose {', '.join(MODES)}.")
         self.decider = replace(self.decider, mode=mode)
+
+    @property
+    def hold_fraction(self) -> bool:
+        return self._held is not None
 
     @property
     def steps(self) -> int:
@@ -213,9 +217,9 @@ class Controller:
             raise ObservationError(f"{' '.join(faults)} If that is as it should be, turn the wiring check off.")
 
     def _keep(self, seen: Seen, actions: np.ndarray, decision: Decision | None) -> None:
-        if self._record:
+        if self.record:
             about = {"bundle": self.bundle.id, "mode": self.mode, **self._about}
-            self._recorder = self._recorder or Recorder(self._record, self.spec, about)
+            self._recorder = self._recorder or Recorder(self.record, self.spec, about)
             self._recorder.add(seen, actions, decision)
 
 

@@ -103,7 +103,7 @@ class Decider:
     ) -> list[Decision]:
         """`began` is when the observations came in, by `perf_counter`."""
         began = began or time.perf_counter()
-        latents, states = self._encode(observations)
+        latents, states = self.encode(observations)
         for session, latent in zip(sessions, latents, strict=True):
             session.history.append(latent)
         context = torch.stack([self._context(session) for session in sessions])
@@ -177,7 +177,7 @@ class Decider:
         world_model, value = self.lookahead.world_model, self.lookahead.value
         return plan(self.policy, world_model, value, self.planner, context, goals, embeddings, noise, until)
 
-    def _encode(self, observations: Sequence[Seen]) -> tuple[Latent, Tensor]:
+    def encode(self, observations: Sequence[Seen]) -> tuple[Latent, Tensor]:
         """Their latents and their states."""
         keys = (*self.encoder.config.spec.cameras, STATE)
         # Stacking into a new array also takes in read-only and reversed views, such as `bgr[..., ::-1]`.
@@ -187,7 +187,7 @@ class Decider:
     def _encode_goal(self, goal: Seen) -> Tensor:
         """Without a state, the robot is taken to end as it did in the demonstrations."""
         layout = self.encoder.layout
-        latent = self._encode([{STATE: np.zeros(layout.state, np.float32), **goal}])[0][0]
+        latent = self.encode([{STATE: np.zeros(layout.state, np.float32), **goal}])[0][0]
         if STATE not in goal:
             latent[:, layout.visual :] = self.policy.goals.mean(0)[:, layout.visual :]
         return latent

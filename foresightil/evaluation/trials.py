@@ -39,7 +39,7 @@ class Trials:
             raise SettingsError(f"The modes are {list(modes)}. Choose from {', '.join(MODES)}.")
         if trials is not None and not 1 <= trials <= MAX_TRIALS:
             raise SettingsError(f"The number of trials is {trials}. Give 1 to {MAX_TRIALS:,} for each mode.")
-        self._controller, self._recordings = controller, controller._record
+        self._controller, self._recordings = controller, controller.record
         fresh = Series(bundle=controller.bundle.id, settings=_settings(controller, modes), trials=USUAL_TRIALS)
         self.file = Path(folder).expanduser().absolute() / fresh.file_name
         Recorder.prepare(self.file.parent)
@@ -141,7 +141,7 @@ def _settings(controller: Controller, modes: Collection[Mode]) -> TrialSettings:
         candidates=controller.decider.planner.candidates,
         horizon=controller.decider.planner.horizon,
         fraction=controller.fraction,
-        hold_fraction=controller._held is not None,
+        hold_fraction=controller.hold_fraction,
         deadline=controller.decider.deadline,
         steps=controller.steps,
     )

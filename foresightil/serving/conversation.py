@@ -10,7 +10,6 @@ import numpy as np
 from foresightil.control.controller import Controller
 from foresightil.control.decider import Decision
 from foresightil.errors import ObservationError
-from foresightil.files import remove_folder
 from foresightil.serving.layouts import looks_made_up
 from foresightil.serving.listener import log
 from foresightil.serving.options import ServerOptions
@@ -83,15 +82,13 @@ class Conversation:
     def _rehearse(self, request: Request, rows: int) -> dict[str, Any]:
         """The arm is eased to the first row, so this is a checked decision, of an episode that is then dropped."""
         scratch = self._controller.fork()
+        scratch.record = None
         try:
             return self._reply(self._decide(scratch, request), rows)
         except ObservationError:
             state, size = request.observation.get(STATE, np.zeros(0)), self._served.spec.action_size
             if not (len(state) == size and np.isfinite(state).all() and looks_made_up(request.observation)):
                 raise
-        finally:
-            if recording := scratch.finish():
-                remove_folder(recording)
         still = np.tile(state.astype(np.float32), (rows, 1))
         return self._reply(Decision(still, still, False, None, None, None, late=False, limited=True, seconds=0.0), rows)
 

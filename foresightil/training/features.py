@@ -1,4 +1,4 @@
-"""Run the frozen backbone over an episode's frames and over shifted copies of them."""
+"""Run the frozen backbone over an episode's frames and over shifted and relit copies of them."""
 
 from collections.abc import Iterator, Sequence
 from itertools import batched
@@ -21,6 +21,8 @@ from foresightil.store.features import Features, FeatureStore
 from foresightil.store.video import read_video
 
 FRAMES_PER_BATCH = 4
+TINT = 0.5
+"""How far each colour's gain varies by itself, beside all together."""
 
 
 def backbone_weights(settings: BackboneSettings) -> Path:
@@ -52,21 +54,27 @@ def extract_features(backbone: Backbone, store: FeatureStore, episode: EpisodeUs
     spec, frames = store.manifest.spec, store.frames(episode)
     shape = (len(frames), store.manifest.settings.views, len(spec.cameras), 2)
     # Up to a cell either way: a shift by whole cells would only move the grid.
-    shifts = np.random.default_rng(derive_seed("views", episode.id)).integers(1 - CELL, CELL, shape)
-    shifts[:, 0] = 0
+    rng = np.random.default_rng(derive_seed("views", episode.id))
+    shifts = rng.integers(1 - CELL, CELL, shape)
+    lights = rng.uniform(-1, 1, (*shape[:3], 1)) + TINT * rng.uniform(-1, 1, (*shape[:3], 3))
+    gains = np.exp(store.manifest.settings.relight * lights).astype(np.float32)
+    shifts[:, 0], gains[:, 0] = 0, 1
     videos = [read_video(store.episodes.video(episode, camera), frames) for camera in spec.cameras]
     done = 0
     for batches in zip(*(batched(video, FRAMES_PER_BATCH) for video in videos), strict=True):
         rows = slice(done, done := done + len(batches[0]))
-        found = [_quantised(backbone, batch, shifts[rows, :, number]) for number, batch in enumerate(batches)]
+        found = [_quantised(backbone, batch, shifts[rows, :, n], gains[rows, :, n]) for n, batch in enumerate(batches)]
         levels, scales = (np.stack(parts, axis=2) for parts in zip(*found, strict=True))
         yield Features(frames[rows], (2 * shifts[rows] / backbone.config.size).astype(np.float32), levels, scales)
 
 
 @torch.inference_mode()
-def _quantised(backbone: Backbone, pictures: Sequence[np.ndarray], shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quantised(
+    backbone: Backbone, pictures: Sequence[np.ndarray], shifts: np.ndarray, gains: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     pixels = backbone.resize(torch.from_numpy(np.stack(pictures)))
     views = shifted(pixels, torch.from_numpy(shifts).to(pixels.device))
+    views.mul_(views.new_tensor(gains)[:, :, None, None]).clamp_(max=255)
     grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
     step = grids.amax((2, 3), keepdim=True).clamp(min=1e-6) / 255
     return (grids / step).round_().byte().cpu().numpy(), step.cpu().numpy()

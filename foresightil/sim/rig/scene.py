@@ -9,7 +9,8 @@ from foresightil.sim import simulator_spec
 from foresightil.sim.rig.kinematics import BASES, FOREARM, HAND, LIMITS, SHOULDER_HEIGHT, UPPER_ARM
 
 SPEC = simulator_spec("rig")
-SUBSTEPS = 6
+SUBSTEPS = 12
+"""Of plain Euler. An implicit integrator needs fewer, but damps the joints after friction is solved: grasps creep."""
 FINGER_TRAVEL = 0.045
 HALF_OBJECT = 0.018
 POT_RADIUS, POT_HEIGHT, POT_WALL, POT_SIDES = 0.064, 0.08, 0.006, 12
@@ -28,7 +29,7 @@ def rig_model() -> mujoco.MjModel:
     return mujoco.MjModel.from_xml_string(f"""
 <mujoco>
   <compiler angle="radian"/>
-  <option timestep="{1 / (SPEC.fps * SUBSTEPS)}" integrator="implicitfast" cone="elliptic" impratio="10"
+  <option timestep="{1 / (SPEC.fps * SUBSTEPS)}" integrator="Euler" cone="elliptic" impratio="10"
           tolerance="1e-6"/>
   <size memory="2M"/>
   <statistic extent="1"/>
