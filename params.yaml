@@ -52,7 +52,7 @@ policy:
   history_noise: 0.5 # added to earlier context frames, so that it cannot lean on them
   distill_steps: 1200 # optimiser steps for the flow map
   flow_steps: 1 # 1 distils the flow into a flow map; more keep it as it is
-  temperature: 0.6 # of the policy's proposal; other candidates use 1
+  temperature: 0.6 # of the policy's proposal
 rollouts:
   episodes: 200
   noise: 0.05 # added to the actions, as a share of their spread
@@ -83,6 +83,7 @@ uncertainty:
 planner:
   candidates: 64
   horizon: 5 # in chunks
+  temperature: 1.0 # of the candidates other than the policy's proposal
   pessimism: 2.0 # weight of the world models' disagreement against the value
   rank_by: sum # the value at every imagined state, or the last
 gate:

@@ -102,7 +102,7 @@ class PolicySettings(Training):
     history_noise: Weight = Field(0.5, description="added to earlier context frames, so that it cannot lean on them")
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
     flow_steps: int = Field(1, ge=1, le=100, description="1 distils the flow into a flow map; more keep it as it is")
-    temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal; other candidates use 1")
+    temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal")
 
 
 class RolloutSettings(Section):
@@ -137,6 +137,7 @@ class UncertaintySettings(Training):
 class PlannerSettings(Section):
     candidates: int = Field(64, ge=1, le=4096)
     horizon: int = Field(5, ge=1, le=64, description="in chunks")
+    temperature: float = Field(1.0, ge=0, le=2, description="of the candidates other than the policy's proposal")
     pessimism: Weight = Field(2.0, description="weight of the world models' disagreement against the value")
     rank_by: Literal["sum", "terminal"] = Field("sum", description="the value at every imagined state, or the last")
 

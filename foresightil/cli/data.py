@@ -17,7 +17,9 @@ SET_ASIDE_SHOWN, TASKS_SHOWN = 5, 3
 
 def init(
     directory: Annotated[Path, Argument(help="Where to make it.")],
-    recipe: Annotated[str, Option(help="robot, so101, franka or yam; or with a simulator pusht, demo or rig.")] = "robot",
+    recipe: Annotated[
+        str, Option(help="robot, so101, franka or yam; or with a simulator pusht, demo or rig.")
+    ] = "robot",
 ) -> None:
     """Make a workspace for one robot."""
     from foresightil.params_file import recipe_settings
@@ -47,7 +49,10 @@ def add(
     sources: Annotated[
         list[str], Argument(help="A recording, a folder of them, or a Hub dataset: OWNER/NAME[@REVISION]. Only read.")
     ],
-    role: Annotated[Literal["expert", "play"] | None, Option(help=f"{ROLE_HELP} Default: expert, or play for a controller's recordings.")] = None,
+    role: Annotated[
+        Literal["expert", "play"] | None,
+        Option(help=f"{ROLE_HELP} Default: expert, or play for a controller's recordings."),
+    ] = None,
     task: Annotated[str | None, Option(help="What these episodes achieve. Default: each one's own text.")] = None,
     camera: Annotated[
         list[str] | None, Option(help="A camera to use: KEY, NAME=KEY to rename it, or none. Default: all.")

@@ -172,7 +172,7 @@ class Decider:
     ) -> tuple[Tensor, Tensor] | None:
         assert self.lookahead
         noise = self._noise([session.candidates for session in sessions], self.planner.candidates, self.planner.horizon)
-        noise[:, 0, 0] = proposal
+        noise.mul_(self.planner.temperature)[:, 0, 0] = proposal
         embeddings = torch.stack([session.goal_embedding for session in sessions])  # type: ignore[misc]
         world_model, value = self.lookahead.world_model, self.lookahead.value
         return plan(self.policy, world_model, value, self.planner, context, goals, embeddings, noise, until)

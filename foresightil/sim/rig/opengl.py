@@ -19,7 +19,9 @@ def load_mujoco() -> None:
     try:
         import_module("mujoco")
     except ImportError as error:
-        raise ForesightError(f"The simulator rig cannot be loaded: {error}. Install the `rig` extra: `pip install '.[rig]'`.") from None
+        raise ForesightError(
+            f"The simulator rig cannot be loaded: {error}. Install the `rig` extra: `pip install '.[rig]'`."
+        ) from None
     except (AttributeError, OSError, RuntimeError) as error:
         raise no_opengl(error) from None
 
