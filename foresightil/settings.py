@@ -149,7 +149,7 @@ class GateSettings(Section):
 
 class ControlOptions(Section):
     fraction: float = Field(ge=0, le=1)
-    deadline: float | None = Field(None, ge=0)
+    deadline: float | None = Field(None, ge=0, le=10)
 
 
 class EvaluationSettings(Section):

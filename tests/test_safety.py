@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from helpers import new_workspace, run_in_process, write_zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +14,8 @@ from foresightil import Controller
 from foresightil.bundle.parts import Curve
 from foresightil.control.holding import HeldFraction
 from foresightil.errors import ObservationError
-from foresightil.models.limits import MARGIN
+from foresightil.models.limits import MARGIN, ActionLimits
+from foresightil.models.rotations import Rotations
 from foresightil.pipeline.intake import add_source
 from foresightil.spec import STATE
 
@@ -80,6 +82,48 @@ def test_a_leap_of_the_state_is_followed_slowly_and_a_reset_starts_from_the_pose
     assert (abs(controller.select_action(at(*HIGH))[JOINTS] - HIGH) <= STEP).all()
 
 
+def test_deciding_in_the_middle_of_a_chunk_goes_on_from_the_last_action_that_was_handed_out(bundle):
+    controller = Controller(bundle)
+    controller.decide(at(*LOW))
+    last = controller.select_action(at(*HIGH))
+    assert (abs(controller.decide(at(*HIGH)).actions[0] - last)[JOINTS] <= STEP).all()
+
+
+def limits_of(state, actions, frames=50):
+    limits = ActionLimits(state.shape[1], actions.shape[1])
+    limits.fit(
+        torch.tensor(state).float(), torch.tensor(actions).float(), torch.arange(len(state)) % frames < frames - 1
+    )
+    return limits
+
+
+def test_velocities_start_from_rest_wherever_the_robot_is():
+    speeds = np.concatenate([np.sin(np.linspace(0, math.pi, 50))[:, None] * [side, 0.5] for side in (1, -1, 0.5)])
+    limits = limits_of(np.c_[speeds.cumsum(0), np.random.default_rng(0).normal(0, 1e-4, 150)], speeds)
+    state = torch.tensor([[40.0, -9, 0.01]])
+    first = limits.slowed(torch.ones(4, 2) / 2, limits.pose(state)[0], first=True)[0]
+    assert not limits.out_of_reach(state).any() and torch.allclose(first, limits.step, atol=1e-3)
+
+
+def test_an_idle_arm_that_sags_and_trembles_is_held_where_it_is():
+    rng, reach = np.random.default_rng(0), np.tile(np.linspace(0, 1, 50), 3)[:, None]
+    actions = np.hstack([reach, np.full((150, 2), 0.3)])
+    limits = limits_of(actions + np.array([0, 0.02, 0.02]) + rng.normal(0, 3e-4, (150, 3)), actions)
+    near, far = torch.tensor([[0, 0.35, 0.32], [0, 0.8, 0.32]])
+    assert limits.out_of_reach(torch.stack([near, far])).any(1).tolist() == [False, True]
+    held = limits.slowed(torch.tensor(actions[:9]).float(), limits.pose(near), first=True)
+    assert torch.allclose(held[:, 1], torch.tensor(0.33), atol=2e-3)
+
+
+def test_an_angle_that_almost_wrapped_and_a_quaternion_that_never_flipped_may_do_so_live():
+    shown = torch.tensor(np.c_[np.linspace(3.05, 3.135, 20), demonstration(0)["state"][:20, TURN]]).float()
+    rotations = Rotations(5)
+    rotations.fit(shown, torch.arange(20) < 19)
+    live = torch.cat([torch.tensor([-3.14]), -shown[-1, 1:]])
+    assert torch.equal(rotations.continuous(shown), shown)
+    assert torch.allclose(rotations.continuous(live), shown[-1], atol=0.01)
+
+
 def test_a_start_beyond_the_margin_is_refused_and_one_within_it_is_led_in(bundle):
     controller, span = Controller(bundle), HIGH - LOW
     with pytest.raises(ObservationError, match=r"without a jump: value 0 is"):
@@ -118,7 +162,7 @@ def test_past_its_deadline_it_gives_the_policys_proposal_and_says_so(bundle, mod
         controller.reset(seed=3)
         return controller.decide({STATE: START})
 
-    alone, late, in_time = first("policy"), first(mode, deadline=0), first(mode, deadline=60)
+    alone, late, in_time = first("policy"), first(mode, deadline=0), first(mode, deadline=10)
     assert (late.late, late.planned, late.values) == (True, False, None) and np.array_equal(late.actions, alone.actions)
     assert (in_time.late, in_time.planned, alone.late) == (False, True, False)
     assert np.array_equal(in_time.actions, first(mode).actions)

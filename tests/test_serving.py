@@ -157,7 +157,7 @@ def test_a_pause_ends_an_episode(controller):
         assert starts_episode(robot.ask(FIRST))
 
 
-@pytest.mark.parametrize("throw_away", [FRAMES[9], {IMAGE: NOISE, STATE: np.full(2, 90.0)}, FIRST | {IMAGE: NOISE * 0}])
+@pytest.mark.parametrize("throw_away", [FRAMES[9], FIRST | {IMAGE: NOISE * 0}])
 def test_yams_throw_away_request_leaves_nothing_behind(controller, tmp_path, throw_away):
     begun, recording = [], Controller(controller.bundle, "gated", any_size=True, record=tmp_path)
     with serving(recording, ANY_PORT, begin=begun.append) as port, client(port) as robot:
@@ -165,6 +165,14 @@ def test_yams_throw_away_request_leaves_nothing_behind(controller, tmp_path, thr
         for frame, expected in zip(FRAMES[::8], in_process(controller, FRAMES[::8]), strict=True):
             np.testing.assert_array_equal(robot.ask(yam(frame, seed=0))["actions"], expected.actions)
     assert len(begun) == len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_stock_client_that_takes_the_robot_home_without_a_pause_starts_anew(controller):
+    begun = []
+    with serving(controller, ANY_PORT, begin=begun.append) as port, client(port) as robot:
+        for frame in (FRAMES[8], FRAMES[13], FIRST):
+            first = robot.ask(libero(frame))["actions"][0]
+    assert len(begun) == 2 and abs(first - FIRST[STATE]).max() < 0.08 < abs(FRAMES[13][STATE] - FIRST[STATE]).max()
 
 
 def test_a_blind_server_runs_the_mode_that_begin_sets_and_hides_it(controller):
@@ -196,6 +204,7 @@ MALFORMED = [
     (array(None, None, None), "lacks its data"),
     (FIRST | {STATE: np.array([np.nan, 0])}, "NaN"),
     (yam({IMAGE: NOISE, STATE: np.array([np.nan, 0])}), "NaN"),
+    (yam({IMAGE: NOISE, STATE: np.full(2, 90.0)}), "far outside"),
     (yam({IMAGE: NOISE[:0], STATE: FIRST[STATE]}), "observation.image"),
     (yam(IN_DEGREES), "observation.state"),
     (FIRST | {STATE: [1, [2]]}, "array of numbers"),
@@ -311,7 +320,7 @@ def started(reacher):
 
 def test_serve_takes_its_options_and_finishes_recordings_at_sigterm(started, tmp_path, monkeypatch):
     monkeypatch.setenv("FORESIGHTIL_API_KEY", "k")
-    options = "--mode plan --steps 4 --deadline 0.001 --camera exterior_image_1_left=image --record"
+    options = "--mode plan --steps 4 --deadline 0 --camera exterior_image_1_left=image --record"
     process, port = started("serve", *options.split(), tmp_path)
     assert status(port) == 401
     with client(port, additional_headers={"Authorization": "Api-Key k"}) as robot:

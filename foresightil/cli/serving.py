@@ -44,7 +44,7 @@ HoldFractionOption = Annotated[bool, Option("--hold-fraction", help="Move the th
 CandidatesOption = Annotated[int | None, Option(help="The candidates that the planner compares.")]
 HorizonOption = Annotated[int | None, Option(help="The chunks that the planner looks ahead.")]
 DeadlineOption = Annotated[
-    float | None, Option(metavar="MS", help="Past this time, a decision falls back to the policy's proposal.")
+    float | None, Option(metavar="SECONDS", help="Past this time, a decision falls back to the policy's proposal.")
 ]
 RecordOption = Annotated[Path | None, Option(metavar="DIR", help="Record each episode into a new folder here.")]
 DeviceOption = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: the fastest.")]
@@ -153,7 +153,7 @@ def load_served(
         horizon=horizon,
         fraction=fraction,
         hold_fraction=hold_fraction,
-        deadline=None if deadline is None else deadline / 1000,
+        deadline=deadline,
         steps=steps,
         any_size=True,
         check_wiring=not skip_wiring_check,

@@ -50,7 +50,7 @@ def check(encoder: Encoder, observation: Mapping[str, np.ndarray]) -> Checkup:
         if mistakes := list(_view_mistakes(familiar, cameras, number, pattern, colours)):
             faults[key] = f"{key} {', and '.join(mistakes)}."
     if encoder.layout.state:
-        state = _state(encoder, observation[STATE])
+        state = continuous_state(encoder, observation[STATE])
         distances[STATE] = float(_nearest(familiar.state_gaps(state)) / familiar.usual_state)
         if fault := far_state(encoder, observation[STATE]) or unreachable_start(encoder, observation[STATE]):
             faults[STATE] = fault
@@ -66,7 +66,7 @@ def check(encoder: Encoder, observation: Mapping[str, np.ndarray]) -> Checkup:
 
 @torch.inference_mode()
 def far_state(encoder: Encoder, given: np.ndarray) -> str | None:
-    familiar, state = encoder.familiar, _state(encoder, given)
+    familiar, state = encoder.familiar, continuous_state(encoder, given)
     far = (state - state.clamp(familiar.low, familiar.high)).abs()[0] > FAR * familiar.extent
     if not far.any():
         return None
@@ -77,7 +77,7 @@ def far_state(encoder: Encoder, given: np.ndarray) -> str | None:
 
 @torch.inference_mode()
 def unreachable_start(encoder: Encoder, given: np.ndarray) -> str | None:
-    limits, state = encoder.limits, _state(encoder, given)
+    limits, state = encoder.limits, continuous_state(encoder, given)
     if not (beyond := limits.out_of_reach(state)[0]).any():
         return None
     values = _listed(beyond, limits.pose(state)[0], limits.low, limits.high, encoder.config.spec.action_names)
@@ -119,7 +119,7 @@ def _nearest(gaps: Tensor) -> Tensor:
     return gaps.square().mean(-1).sqrt().amin(-1)
 
 
-def _state(encoder: Encoder, given: np.ndarray) -> Tensor:
+def continuous_state(encoder: Encoder, given: np.ndarray) -> Tensor:
     return encoder.state_rotations.continuous(encoder.familiar.low.new_tensor(given)[None])
 
 

@@ -13,7 +13,7 @@ import torch
 
 from foresightil.bundle.finding import find_bundle
 from foresightil.bundle.parts import Bundle
-from foresightil.control.checkup import Checkup, check, far_state, unreachable_start
+from foresightil.control.checkup import Checkup, check, continuous_state, far_state, unreachable_start
 from foresightil.control.decider import Decider, Decision, Seen, Session
 from foresightil.control.holding import HeldFraction
 from foresightil.control.recorder import Recorder
@@ -143,6 +143,12 @@ class Controller:
         """Compare an observation with training. Nothing is decided or remembered."""
         return check(self.bundle.encoder, self._seen(observation))
 
+    def was_moved(self, state: np.ndarray) -> bool:
+        """Whether the robot is far from where it was and from where it was sent, as after being taken home."""
+        if not self._session or self._session.path is None or np.shape(state) != (self.spec.state_size,):
+            return False
+        return self.bundle.encoder.limits.is_off(self._session.path, continuous_state(self.bundle.encoder, state)[0])
+
     def reset(self, seed: int | None = None, *, goal: Observation | None = None, task: str | None = None) -> None:
         """Start an episode, aiming at a goal observation, a named goal, or by default the bundle's only task."""
         seen = None if goal is None else self._seen_goal(goal)
@@ -158,9 +164,11 @@ class Controller:
 
     def decide(self, observation: Observation) -> Decision:
         """Decide now. The caller executes all of `actions` before deciding again."""
-        began = time.perf_counter()
-        decision = self._decide(seen := self._safe(observation), began)
-        self._pending.clear()
+        began, seen = time.perf_counter(), self._safe(observation)
+        if self._pending and self._session and self._session.path is not None:
+            self._session.path = self._session.path[: -len(self._pending)]  # those were never handed out
+            self._pending.clear()
+        decision = self._decide(seen, began)
         self._keep(seen, decision.actions, decision)
         return decision
 
@@ -214,7 +222,8 @@ class Controller:
         if fault := unreachable_start(self.bundle.encoder, seen[STATE]):
             raise ObservationError(fault)
         if self._check_wiring and (faults := check(self.bundle.encoder, seen).faults):
-            raise ObservationError(f"{' '.join(faults)} If that is as it should be, turn the wiring check off.")
+            remedy = "If that is as it should be, give check_wiring=False, or to a server --skip-wiring-check."
+            raise ObservationError(" ".join([*faults, remedy]))
 
     def _keep(self, seen: Seen, actions: np.ndarray, decision: Decision | None) -> None:
         if self.record:

@@ -53,7 +53,8 @@ class Session:
     # Two streams, so that on one seed every mode sees the same proposals' noise.
     proposals: np.random.Generator
     candidates: np.random.Generator
-    last_action: Tensor | None = None
+    path: Tensor | None = None
+    """The pose at the last decision, then the actions that were executed."""
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,10 @@ class Decider:
         if not wanted.isfinite().all():
             raise ObservationError("The observation is so far from the demonstrations that the actions came out NaN.")
         limits, safe = self.encoder.limits, []
-        states = self.encoder.state_rotations.continuous(states)
-        for actions, state, session in zip(limits.in_range(wanted), states, sessions, strict=True):
-            slowed = limits.slowed(actions, session.last_action, state)
-            session.last_action = slowed[self.executed - 1].clone()
+        poses = limits.pose(self.encoder.state_rotations.continuous(states))
+        for actions, pose, session in zip(limits.in_range(wanted), poses, sessions, strict=True):
+            slowed = limits.slowed(actions, pose if session.path is None else session.path[-1], session.path is None)
+            session.path = torch.cat([pose[None], slowed[: self.executed]])
             limited = not torch.equal(slowed[: self.executed], actions[: self.executed])
             safe.append((self.encoder.actions.rotations.as_recorded(slowed).cpu().numpy(), limited))
         return safe

@@ -8,10 +8,12 @@ from foresightil.models.layers import least_squares
 
 MARGIN = 0.2
 """Of a value's range. Actions are outside the range only on the way in from a start that is, and by this at most."""
-FOLLOWS = 0.5
-"""An action is a state's target if they differ by less than this share of the action's spread."""
-PARKED = 0.25
-"""A value that hardly moves is judged as if it had this share of the others' usual range."""
+FOLLOWS, SAG = 0.5, 0.15
+"""An action is a state value's target if they differ by less than this share of its spread, or if parked its size."""
+EXPLAINED = 0.3
+"""Failing that, the state tells the pose if a linear function of it errs by less than this share of the spread."""
+MOVES, PARKED = 0.02, 0.25
+"""A value with less than `MOVES` of the largest range is parked. All get `PARKED` of the usual range as room."""
 
 
 class ActionLimits(nn.Module):
@@ -20,9 +22,11 @@ class ActionLimits(nn.Module):
     def __init__(self, state: int, action: int) -> None:
         super().__init__()
         self.low, self.high, self.margin = (nn.Buffer(torch.zeros(action)) for _ in range(3))
-        self.step, self.first_step = nn.Buffer(torch.zeros(action)), nn.Buffer(torch.zeros(action))
+        self.step, self.first_step, self.lag = (nn.Buffer(torch.zeros(action)) for _ in range(3))
         self.switches = nn.Buffer(torch.zeros(action, dtype=torch.bool))
         """Actions that only ever took two values, as a gripper's that is open or shut."""
+        self.targets = nn.Buffer(torch.zeros(action, dtype=torch.bool))
+        """Actions that say where one of the state's values should go. It trailed them by `lag` at most."""
         self.from_state, self.offset = nn.Buffer(torch.zeros(state, action)), nn.Buffer(torch.zeros(action))
 
     def fit(
@@ -35,49 +39,69 @@ class ActionLimits(nn.Module):
         self.low[:], self.high[:], self.margin[:] = low, high, MARGIN * extent(low, high)
         self.step[:] = (actions.diff(dim=0).abs() * continues[:-1, None]).amax(0)
         self.switches[:] = ((actions == low) | (actions == high)).all(0) & (high > low)
-        self.from_state[:], self.offset[:] = least_squares(state, actions)
-        starts, targets = ~continues.roll(1), torch.zeros_like(self.switches)
+        moving = _moving(state.amax(0) - state.amin(0))
+        self.from_state[moving], self.offset[:] = least_squares(state[:, moving], actions)
+        estimated = (actions - self.pose(state)).std(0) < EXPLAINED * actions.std(0)
+        # Velocities, and positions that the state does not show, start from where the demonstrations' did.
+        starts = ~continues.roll(1)
+        self.from_state[:, ~estimated], self.offset[~estimated] = 0, actions[starts].mean(0)[~estimated]
         for column, action in enumerate(actions.T if state.shape[1] else ()):
-            differences = (state - action[:, None]).square().mean(0).sqrt()
-            follows = differences < FOLLOWS * action.std() + 0.1 * self.margin[column]
-            if follows.any():
-                own = column if follows[column : column + 1].any() else differences.argmin()
-                self.from_state[:, column], self.offset[column], targets[column] = 0, 0, True
-                self.from_state[own, column] = 1
+            self._fit_target(column, action, state)
         gaps = (actions - self.pose(state)).abs()
-        # Where the state only hints at the pose, the first action may be as far from the hint as any was.
-        first = torch.where(targets, gaps[starts].amax(0), gaps.amax(0)).maximum(self.step)
+        self.lag[:] = gaps.amax(0)
+        first = torch.where(estimated & ~self.targets, self.lag, gaps[starts].amax(0)).maximum(self.step)
         self.first_step[:] = torch.where(self.switches, high - low + 2 * self.margin, first)
 
-    def pose(self, state: Float[Tensor, "batch state"]) -> Float[Tensor, "batch action"]:
-        """The action that goes with a measured state: for position targets, the one that holds the robot still."""
-        return state @ self.from_state + self.offset
+    def pose(self, state: Float[Tensor, "*batch state"]) -> Float[Tensor, "*batch action"]:
+        """The action that goes with a measured state: for targets, the one that holds the robot still."""
+        pose = state @ self.from_state + self.offset
+        return torch.where(self.targets, pose, pose.clamp(self.low, self.high))
 
     def out_of_reach(self, state: Float[Tensor, "batch state"]) -> Bool[Tensor, "batch action"]:
         """Where no first action is both near the pose and within the margin."""
         pose = self.pose(state)
         return (pose - pose.clamp(self.low, self.high)).abs() > self.margin + self.first_step
 
+    def is_off(self, path: Float[Tensor, "steps action"], state: Float[Tensor, " state"]) -> bool:
+        """Whether the robot is neither where it was nor anywhere on the way that it was sent."""
+        pose = self.pose(state)
+        away = (pose - pose.clamp(*path.aminmax(dim=0))).abs()
+        return bool((self.targets & (away > torch.maximum(2 * self.lag, self.margin))).any())
+
     def in_range(self, actions: Float[Tensor, "batch steps action"]) -> Float[Tensor, "batch steps action"]:
         nearer = torch.where(actions > (self.low + self.high) / 2, self.high, self.low)
         return torch.where(self.switches, nearer, actions.clamp(self.low, self.high))
 
     def slowed(
-        self, actions: Float[Tensor, "steps action"], before: Tensor | None, state: Float[Tensor, " state"]
+        self, actions: Float[Tensor, "steps action"], before: Float[Tensor, " action"], first: bool
     ) -> Float[Tensor, "steps action"]:
-        """Going on from the action `before`, or at an episode's start from the pose. If none is too fast, `actions`."""
-        reach = self.first_step if before is None else self.step
-        before = self.pose(state) if before is None else before
+        """Going on from `before`, which is the last action or, for an episode's `first` ones, the pose."""
+        reach = self.first_step if first else self.step
         if ((actions[0] - before).abs() <= reach).all() and (actions.diff(dim=0).abs() <= self.step).all():
             return actions
-        # Step by step, where numpy is five times as quick.
+        # Step by step, where numpy is several times as quick.
         slowed, step, last, most = (each.cpu().numpy().copy() for each in (actions, self.step, before, reach))
         for row in slowed:
             last, most = row.clip(last - most, last + most, out=row), step
         return torch.from_numpy(slowed).to(actions.device).clamp(self.low - self.margin, self.high + self.margin)
 
+    def _fit_target(self, column: int, action: Tensor, state: Tensor) -> None:
+        differences = (state - action[:, None]).square().mean(0).sqrt()
+        follows = differences < FOLLOWS * action.std() + 0.1 * self.margin[column]
+        if state.shape[1] == len(self.low):
+            follows[column] |= differences[column] < SAG * action.mean().abs()
+        if follows.any():
+            own = column if follows[column : column + 1].any() else differences.argmin()
+            sag = (action - state[:, own]).median()
+            self.from_state[:, column], self.targets[column] = 0, True
+            self.from_state[own, column], self.offset[column] = 1, sag * (sag.abs() > self.step[column])
+
 
 def extent(low: Tensor, high: Tensor) -> Tensor:
     """Each value's range, with some room for one that was parked."""
     ranges = high - low
-    return ranges.clamp(min=PARKED * ranges[ranges > 0].median()) if ranges.any() else low.abs().clamp(min=1)
+    return ranges.clamp(min=PARKED * ranges[_moving(ranges)].median()) if ranges.any() else low.abs().clamp(min=1)
+
+
+def _moving(ranges: Tensor) -> Tensor:
+    return ranges > MOVES * ranges.max() if len(ranges) else ranges.bool()

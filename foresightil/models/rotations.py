@@ -36,13 +36,16 @@ class Rotations(nn.Module):
                 first += 1
                 continue
             self.quaternions[columns, found] = 1
-            if ((now[:, columns] * following[:, columns]).sum(1) < ORDINARY_STEP - 1).any():
-                self.centre[columns] = torch.linalg.eigh(four.T @ four).eigenvectors[:, -1]
+            middle = torch.linalg.eigh(four.T @ four).eigenvectors[:, -1]
+            middle *= -1 if (four @ middle).mean() < 0 else 1
+            # One that turns more than half way round without ever changing sign is best left as it is.
+            if (four @ middle > 0).all() or ((now * following)[:, columns].sum(1) < ORDINARY_STEP - 1).any():
+                self.centre[columns] = middle
             found, first = found + 1, first + 4
 
     def continuous(self, values: Float[Tensor, "*batch size"]) -> Float[Tensor, "*batch size"]:
         """Of the ways to write each rotation, the one nearest to the demonstrations' middle."""
-        if not self.centre.any():
+        if not (self.centre.any() or self.period.any()):
             return values
         values = values - self.period * ((values - self.centre) / self.period.clamp(min=1)).round()
         return torch.where(self._over_quaternion(values * self.centre) < 0, -values, values)
@@ -64,6 +67,10 @@ class Rotations(nn.Module):
 
     def _fit_angle(self, column: int, angles: Tensor, turns: Tensor, period: float) -> None:
         wraps = (turns - 1).abs() < ORDINARY_STEP
+        if (turns < ORDINARY_STEP).all() and 0 <= 0.5 - angles.abs().max() / period < TOLERANCE:
+            # It came within a hair of wrapping, which on the robot it will.
+            self.period[column], self.lowest[column] = period, -period / 2
+            self.centre[column] = (angles.min() + angles.max()) / 2
         if not wraps.any() or not (wraps | (turns < ORDINARY_STEP)).all() or len(seen := angles.unique()) <= 2:
             return
         for lowest in (0, -period / 2):

@@ -14,14 +14,14 @@ from websockets.asyncio.server import ServerConnection
 from foresightil.control.controller import Controller
 from foresightil.errors import ForesightError
 from foresightil.serving.cameras import CameraMatcher
-from foresightil.serving.layouts import looks_made_up, observation_in
+from foresightil.serving.layouts import observation_in
 from foresightil.serving.listener import CLIENTS_MISTAKES, MAX_CAUSE, end_with, listening
 from foresightil.serving.options import ServerOptions
 from foresightil.serving.request import read_request
 from foresightil.serving.server import metadata
 from foresightil.serving.wire import pack
 
-MADE_UP = "Every picture is blank or noise. Check that the cameras are on, and send a live observation."
+DEAD = "{} is blank or noise. Check that its camera is on, and send a live observation."
 
 
 @dataclass(frozen=True)
@@ -77,4 +77,10 @@ def _verdict(controller: Controller, read: Callable[[], dict[str, np.ndarray]]) 
         checkup = controller.check(observation := read())
     except CLIENTS_MISTAKES as error:
         return Verdict([str(error)[:MAX_CAUSE]])
-    return Verdict([MADE_UP] * looks_made_up(observation) + checkup.faults, checkup.notes, checkup.distances)
+    dead = [DEAD.format(key) for key in controller.spec.cameras if _blank_or_noise(observation[key])]
+    return Verdict(dead + checkup.faults, checkup.notes, checkup.distances)
+
+
+def _blank_or_noise(picture: np.ndarray) -> bool:
+    # Neighbours differ by 85 levels on average in uniform noise, and by a few in a photograph.
+    return bool(not np.ptp(picture) or np.abs(np.diff(picture[::8].astype(np.int16), axis=1)).mean() > 60)

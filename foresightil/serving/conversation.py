@@ -9,8 +9,8 @@ import numpy as np
 
 from foresightil.control.controller import Controller
 from foresightil.control.decider import Decision
-from foresightil.errors import ObservationError
-from foresightil.serving.layouts import looks_made_up
+from foresightil.control.prompts import goal_in, plain
+from foresightil.serving.layouts import OWN
 from foresightil.serving.listener import log
 from foresightil.serving.options import ServerOptions
 from foresightil.serving.request import Request
@@ -36,7 +36,7 @@ class Conversation:
         return (
             request.reset
             or self._rehearsing
-            or time.monotonic() > self._ends_at
+            or self._is_after_a_break(request)
             or self._changes_prompt(request)
             or (request.goal is not None and not _same(request.goal, self._goal))
             or self._steps(request) != self._controller.steps
@@ -44,10 +44,11 @@ class Conversation:
 
     def prepare(self, request: Request) -> None:
         """End the episode before, which may take as long as writing its recording."""
-        # Nothing marks a throw-away request. It is a stock client's first after a silence, and never two in a row.
+        # Nothing marks a throw-away request. It is a stock client's first after a break, and never two in a row.
         stock = not request.reset and request.seed is None and request.steps is None
-        silent = time.monotonic() > self._ends_at
-        self._rehearsing = request.layout.rehearses and stock and silent and not self._rehearsing
+        self._rehearsing = (
+            request.layout.rehearses and stock and self._is_after_a_break(request) and not self._rehearsing
+        )
         if request.goal is not None or request.reset or self._changes_prompt(request):
             self._goal = request.goal
         self._prompt = self._prompt if request.prompt is None else request.prompt
@@ -83,14 +84,7 @@ class Conversation:
         """The arm is eased to the first row, so this is a checked decision, of an episode that is then dropped."""
         scratch = self._controller.fork()
         scratch.record = None
-        try:
-            return self._reply(self._decide(scratch, request), rows)
-        except ObservationError:
-            state, size = request.observation.get(STATE, np.zeros(0)), self._served.spec.action_size
-            if not (len(state) == size and np.isfinite(state).all() and looks_made_up(request.observation)):
-                raise
-        still = np.tile(state.astype(np.float32), (rows, 1))
-        return self._reply(Decision(still, still, False, None, None, None, late=False, limited=True, seconds=0.0), rows)
+        return self._reply(self._decide(scratch, request), rows)
 
     def _reply(self, decision: Decision, rows: int) -> dict[str, Any]:
         # The client's chunk broker takes one row of every array, so the rest are plain Python values.
@@ -104,8 +98,13 @@ class Conversation:
         }
         return reply if self._blind else reply | telling
 
+    def _is_after_a_break(self, request: Request) -> bool:
+        """A stock client cannot say that it took the robot home, and going on from the last action would be a leap."""
+        state = request.observation.get(STATE, np.zeros(0))
+        return time.monotonic() > self._ends_at or (request.layout is not OWN and self._controller.was_moved(state))
+
     def _changes_prompt(self, request: Request) -> bool:
-        return request.prompt is not None and _plain(request.prompt) != _plain(self._prompt or "")
+        return request.prompt is not None and plain(request.prompt) != plain(self._prompt or "")
 
     def _steps(self, request: Request) -> int:
         layout, usual, predicted = request.layout, self._served.steps, self._served.chunk_steps
@@ -132,20 +131,14 @@ class Conversation:
 
 
 def goal_named(controller: Controller, prompt: str | None) -> str:
-    if prompt in controller.goals:
-        return prompt
-    if len(alike := [name for name in controller.goals if _plain(name) == _plain(prompt or "")]) == 1:
-        return alike[0]
+    if (name := goal_in(controller.goals, prompt)) is not None:
+        return name
     if controller.default_goal is None:
         problem = f"The prompt {prompt!r} names no goal of this bundle" if prompt else "The request has no prompt"
         raise RequestError(f"{problem}. Send one of {list(controller.goals)} as 'prompt', or a 'goal'.")
     if prompt and len(controller.goals) > 1:
         log.warning(f"The prompt {prompt!r} is none of {list(controller.goals)}. Aiming at the default goal.")
     return controller.default_goal
-
-
-def _plain(prompt: str) -> str:
-    return prompt.strip().casefold()
 
 
 def _same(one: dict[str, np.ndarray], other: dict[str, np.ndarray] | None) -> bool:

@@ -89,16 +89,3 @@ def _vector(message: Mapping[Any, Any], key: str, what: str) -> np.ndarray:
     if vector.ndim != 1 or vector.dtype.kind not in "biuf":
         raise RequestError(f"{what}'s {key!r} is not a flat array of numbers.")
     return vector
-
-
-def looks_made_up(observation: Mapping[str, np.ndarray]) -> bool:
-    """Whether every picture is blank or noise, as in the requests that some clients send to warm a server."""
-    pictures = [each for key, each in observation.items() if key != STATE]
-    return bool(pictures) and all(map(_blank_or_noise, pictures))
-
-
-def _blank_or_noise(picture: np.ndarray) -> bool:
-    if picture.dtype != np.uint8 or picture.ndim != 3 or min(picture.shape) < 2:
-        return False
-    # Neighbours differ by 85 levels on average in uniform noise, and by a few in a photograph.
-    return bool(not np.ptp(picture) or np.abs(np.diff(picture[::8].astype(np.int16), axis=1)).mean() > 60)

@@ -12,6 +12,7 @@ from lerobot.policies import PreTrainedPolicy
 from torch import Tensor
 
 from foresightil import Controller
+from foresightil.control.prompts import goal_in
 from foresightil.errors import ObservationError, SettingsError
 from foresightil.spec import Mode, Observation
 from lerobot_policy_foresightil.configuration_foresightil import ForesightILConfig, refuse_training
@@ -101,8 +102,8 @@ class ForesightILPolicy(PreTrainedPolicy):
 
     def _goal(self, text: str) -> str:
         name = text if self.config.task is None else self.config.task
-        if name in self.controller.goals:
-            return name
+        if (goal := goal_in(self.controller.goals, name)) is not None:
+            return goal
         if self.config.task is None and self.controller.default_goal is not None:
             return self.controller.default_goal
         raise SettingsError(
