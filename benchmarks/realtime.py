@@ -1,6 +1,6 @@
 """Can a robot's loop count on it: latency, missed ticks, memory over 100,000 decisions, and the planned share.
 
-    uv run python benchmarks/realtime.py RIG_BUNDLE
+    uv run python benchmarks/realtime.py RIG_BUNDLE [latency] [loop] [drift] [memory]
 
 Larger cameras are the rig's pictures enlarged. The 10-step flow runs the bundle's network ten times, which costs what a
 policy trained with `policy.flow_steps=10` does.
@@ -116,15 +116,18 @@ def memory(bundle: Bundle, seen: list[Observation]) -> None:
             print(f"{psutil.Process().memory_info().rss / 1e6:.1f} MB after {number:,} decisions of one episode")
 
 
-def main(path: str) -> None:
+def main(path: str, *parts: str) -> None:
     bundle, seen = Controller.from_pretrained(path, device="cpu").bundle, demonstration()
-    latency(bundle, seen)
     with tempfile.TemporaryDirectory() as folder:
-        for record in (None, folder):
-            loop(bundle, seen, record)
-    drift(bundle)
-    memory(bundle, seen)
+        known = {
+            "latency": lambda: latency(bundle, seen),
+            "loop": lambda: [loop(bundle, seen, record) for record in (None, folder)],
+            "drift": lambda: drift(bundle),
+            "memory": lambda: memory(bundle, seen),
+        }
+        for part in parts or known:
+            known[part]()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

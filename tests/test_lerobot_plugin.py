@@ -12,11 +12,10 @@ import pytest
 import torch
 from helpers import SCRIPTS, new_workspace, reaching, run_in_process, write_zarr
 from lerobot.configs import PreTrainedConfig
-from lerobot_policy_foresightil import ForesightILConfig
 
 from foresightil import Controller
 from foresightil.bundle.layout import BundleFiles, listed, write_files
-from foresightil.errors import BundleError, ObservationError, SettingsError
+from foresightil.errors import ObservationError, SettingsError
 from foresightil.files import read_json
 from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.publishing import publish
@@ -231,17 +230,6 @@ def test_a_hub_id_loads_with_or_without_a_version(hub, pusht_copy):
     ours = BundleFiles.open(pusht_copy / "data/bundle").id
     assert load("someone/pusht", revision="v1").controller.bundle.id == ours
     assert load("someone/pusht").controller.bundle.id == ours
-
-
-def test_a_bundle_from_before_the_plugin_opens_but_another_type_does_not(bundle, tmp_path):
-    files = listed(BundleFiles.open(bundle).read_all())
-    config = json.loads(files["config.json"])
-    del config["type"]
-    write_files(tmp_path, files | {"config.json": json.dumps(config).encode()})
-    assert ForesightILConfig(pretrained_path=tmp_path).input_features[IMAGE].shape == (3, 96, 96)
-    (tmp_path / "config.json").write_text(json.dumps(config | {"type": "act"}))
-    with pytest.raises(BundleError, match="does not describe"):
-        BundleFiles.open(tmp_path)
 
 
 def test_importing_it_loads_no_model_and_training_is_refused_without_a_traceback():

@@ -15,7 +15,7 @@ CALIBRATION, LINEAGE, EPISODES = "calibration.json", "lineage.json", "episodes.j
 PUBLICATION, CARD = "publication.json", "README.md"
 """What `publish` adds. The card is not listed, since its owner may edit it."""
 LEROBOT_TYPE = {"type": "foresightil"}
-"""What makes LeRobot's `--policy.path` hand a bundle to our plugin. Early bundles lack it."""
+"""What makes LeRobot's `--policy.path` hand a bundle to our plugin."""
 DEFAULT_POLICY = "default"
 MODEL_FOLDERS = {
     "encoder": "encoder",
@@ -54,8 +54,7 @@ class BundleFiles:
             if "files" in config or config.keys() == {"format"}:
                 require_format(config["format"], FORMAT, f"The bundle {title}", BundleError)
             hashes = dict(config["files"])
-            is_ours = LEROBOT_TYPE | config == _config(hashes)
-            if not is_ours or len(hashes) > MAX_FILES or not all(map(_NAME.fullmatch, hashes)):
+            if config != _config(hashes) or len(hashes) > MAX_FILES or not all(map(_NAME.fullmatch, hashes)):
                 raise ValueError
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise BundleError(f"{CONFIG} of {title} does not describe a ForesightIL bundle. {REMEDY}") from None

@@ -1,6 +1,7 @@
 """Converted episodes. Each is immutable: one parquet table, one mp4 per camera, and a record of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from foresightil.spec import ACTION, STATE, RobotSpec
 from foresightil.store import statistics
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.listing import Reading, Seen
-from foresightil.store.video import CODEC, Encoding, write_video
+from foresightil.store.video import CODEC, Encoding, read_frames, write_video
 from foresightil.workers import side_by_side
 
 FORMAT = 1
@@ -76,16 +77,26 @@ class EpisodeStore:
 
     def steps(self, episode: EpisodeUse) -> tuple[np.ndarray, np.ndarray]:
         """State and action, a row per frame."""
-        path = self.folder / episode.entry / STEPS
-        try:
-            table = pq.ParquetFile(path, page_checksum_verification=True).read(use_threads=False)
-        except (OSError, pa.ArrowException) as error:
-            self.drop(episode)
-            raise DamagedError(f"{path} was damaged ({error}). Run again, and it is converted anew.") from None
+        with self._dropping_if_damaged(episode):
+            file = pq.ParquetFile(self.folder / episode.entry / STEPS, page_checksum_verification=True)
+            table = file.read(use_threads=False)
         return column_rows(table, STATE), column_rows(table, ACTION)
+
+    def pictures(self, episode: EpisodeUse, camera: str, frames: Iterable[int]) -> list[np.ndarray]:
+        with self._dropping_if_damaged(episode):
+            return list(read_frames(self.video(episode, camera), frames))
 
     def video(self, episode: EpisodeUse, camera: str) -> Path:
         return self.folder / episode.entry / f"{camera}.mp4"
+
+    @contextmanager
+    def _dropping_if_damaged(self, episode: EpisodeUse) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, DamagedError) as error:
+            self.drop(episode)
+            path = self.folder / episode.entry
+            raise DamagedError(f"{path} was damaged ({error}). Run again, and it is converted anew.") from None
 
 
 def convert_episodes(

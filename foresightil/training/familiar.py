@@ -6,7 +6,6 @@ from torch import Tensor
 from foresightil.models.encoder import Encoder
 from foresightil.models.familiar import SAMPLES, Looks
 from foresightil.store.episodes import EpisodeStore
-from foresightil.store.video import read_frames
 from foresightil.training.trajectories import Timeline
 
 PER_EPISODE = 3
@@ -25,9 +24,7 @@ def fit_familiar(encoder: Encoder, store: EpisodeStore, timeline: Timeline, stat
         pixels = [
             encoder.backbone.resize(torch.from_numpy(picture)[None])
             for number in episodes.unique().tolist()
-            for picture in read_frames(
-                store.video(timeline.episodes[number], camera), offsets[episodes == number].tolist()
-            )
+            for picture in store.pictures(timeline.episodes[number], camera, offsets[episodes == number].tolist())
         ]
         looks.append(Looks.of(torch.cat(pixels)))
     encoder.familiar.fit(state, state[firsts[episodes] + offsets], looks, episodes)
