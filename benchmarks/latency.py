@@ -54,11 +54,12 @@ def deciding(policy: DiffusionPolicy) -> Callable[[Observation], object]:
 
 
 def main(bundle: str) -> None:
-    load = partial(Controller.from_pretrained, bundle, device="cpu")
+    load = partial(Controller.from_pretrained, bundle, device="cpu", threads=torch.get_num_threads())
     deciders = {
         PEER: deciding(diffusion_policy()),
         "policy alone": load(mode="policy").decide,
         "planned, 32 candidates by 3 chunks": load(mode="plan", candidates=32, horizon=3).decide,
+        "the same on one thread, the default": load(mode="plan", candidates=32, horizon=3, threads=1).decide,
     }
     observations = [PushT(seed).observe() for seed in range(DECISIONS_PER_ROUND)]
     seconds = defaultdict(list)
@@ -68,7 +69,7 @@ def main(bundle: str) -> None:
                 began = time.perf_counter()
                 decide(observation)
                 seconds[name].append(time.perf_counter() - began)
-    print(f"Median of each, on {torch.get_num_threads()} threads")
+    print(f"Median of each, back to back on {torch.get_num_threads()} threads")
     for name, times in seconds.items():
         median = statistics.median(times)
         print(f"  {name:45} {1000 * median:8.2f} ms {statistics.median(seconds[PEER]) / median:6.0f} times as fast")

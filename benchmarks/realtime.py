@@ -16,7 +16,6 @@ from itertools import cycle, islice, product
 
 import numpy as np
 import psutil
-import torch
 from PIL import Image
 
 from foresightil import Controller
@@ -27,7 +26,9 @@ from foresightil.sim import simulator_class
 from foresightil.spec import STATE, Observation
 
 SEARCH = {"candidates": 8, "horizon": 4}
-ROUNDS, TICKS, DECISIONS, SEED = 10, 1800, 100_000, 2027
+PAUSE = 0.05
+"""Seconds before each timed decision. A robot leaves the processor idle between them, and they start cold."""
+ROUNDS, TICKS, DECISIONS, SEED = 5, 1800, 100_000, 2027
 LARGE = 480, 640
 
 
@@ -57,7 +58,9 @@ def latency(bundle: Bundle, seen: list[Observation]) -> None:
     for _, flow, size, mode in product(range(ROUNDS), flows, sizes, ("policy", "gated")):
         # A gated decision that plans is the slowest kind, since it scores its proposal first.
         controller = Controller(with_flow_steps(bundle, flows[flow]), mode, fraction=1, any_size=True, **SEARCH)
-        times[flow, size, mode] += [1000 * controller.decide(each).seconds for each in sizes[size]]
+        for observation in sizes[size]:
+            time.sleep(PAUSE)
+            times[flow, size, mode].append(1000 * controller.decide(observation).seconds)
     rows = [
         [
             flow,
@@ -69,7 +72,7 @@ def latency(bundle: Bundle, seen: list[Observation]) -> None:
         ]
         for flow, size in product(flows, sizes)
     ]
-    print_table([f"ms on {torch.get_num_threads()} threads: median, 95th", "three cameras", "direct", "planned"], rows)
+    print_table(["ms: median, 95th", "three cameras", "direct", "planned"], rows)
 
 
 def loop(bundle: Bundle, seen: list[Observation], record: str | None) -> None:

@@ -150,6 +150,7 @@ class GateSettings(Section):
 class ControlOptions(Section):
     fraction: float = Field(ge=0, le=1)
     deadline: float | None = Field(None, ge=0, le=10)
+    threads: int = Field(ge=1, le=256)
 
 
 class EvaluationSettings(Section):

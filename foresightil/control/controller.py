@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from foresightil.control.holding import HeldFraction
 from foresightil.control.recorder import Recorder
 from foresightil.control.resized import as_in_training
 from foresightil.errors import ObservationError, SettingsError
-from foresightil.models.device import pick_device
+from foresightil.models.device import on_threads, pick_device
 from foresightil.settings import ControlOptions, PlannerSettings, validate
 from foresightil.spec import MODES, STATE, Mode, Observation, RobotSpec
 
@@ -48,10 +49,11 @@ class Controller:
         any_size: bool = False,
         check_wiring: bool = True,
         record: str | Path | None = None,
+        threads: int = 1,
     ) -> None:
         calibration = bundle.calibration
         planner = calibration.planner.model_dump() | _given(candidates=candidates, horizon=horizon)
-        options = {"fraction": calibration.fraction} | _given(fraction=fraction, deadline=deadline)
+        options = {"fraction": calibration.fraction} | _given(fraction=fraction, deadline=deadline, threads=threads)
         self.bundle, self.fraction = bundle, validate(ControlOptions, options, "these options").fraction
         self.decider = Decider(
             bundle.encoder,
@@ -66,6 +68,8 @@ class Controller:
         self._held = HeldFraction(self.fraction, calibration) if hold_fraction else None
         self._any_size, self._check_wiring = any_size, check_wiring
         self.record = None if record is None else Path(record).expanduser().absolute()
+        # One by default: between a robot's decisions the others fall asleep, and waking them costs more than they save.
+        self._threads = partial(on_threads, threads)
         self._begin_life(steps)
         if self.record:
             Recorder.prepare(self.record)
@@ -132,12 +136,12 @@ class Controller:
         """Take every path once, so that the robot's first decision is as quick as the rest."""
         sizes = dict.fromkeys(self.spec.cameras, (CLIENT_SIDE, CLIENT_SIDE)) if self._any_size else self.spec.cameras
         blank = {key: np.zeros((*size, 3), np.uint8) for key, size in sizes.items()}
-        seen = self._seen(blank | {STATE: np.zeros(self.spec.state_size)})
-        check(self.bundle.encoder, seen)
         decider = replace(self.decider, mode="gated", threshold=0, deadline=None)
-        session = decider.start(0, goal=seen)
-        for _ in range(2):
-            decider.decide([seen], [session])
+        with self._threads():
+            check(self.bundle.encoder, seen := self._seen(blank | {STATE: np.zeros(self.spec.state_size)}))
+            session = decider.start(0, goal=seen)
+            for _ in range(2):
+                decider.decide([seen], [session])
 
     def check(self, observation: Observation) -> Checkup:
         """Compare an observation with training. Nothing is decided or remembered."""
@@ -151,8 +155,8 @@ class Controller:
 
     def reset(self, seed: int | None = None, *, goal: Observation | None = None, task: str | None = None) -> None:
         """Start an episode, aiming at a goal observation, a named goal, or by default the bundle's only task."""
-        seen = None if goal is None else self._seen_goal(goal)
-        session = self.decider.start(seed, task, seen)
+        with self._threads():
+            session = self.decider.start(seed, task, None if goal is None else self._seen_goal(goal))
         self.finish()
         self._session, self._about = session, {"task": task, "seed": None if seed is None else int(seed)}
 
@@ -164,21 +168,23 @@ class Controller:
 
     def decide(self, observation: Observation) -> Decision:
         """Decide now. The caller executes all of `actions` before deciding again."""
-        began, seen = time.perf_counter(), self._safe(observation)
-        if self._pending and self._session and self._session.path is not None:
-            self._session.path = self._session.path[: -len(self._pending)]  # those were never handed out
-            self._pending.clear()
-        decision = self._decide(seen, began)
+        with self._threads():
+            began, seen = time.perf_counter(), self._safe(observation)
+            if self._pending and self._session and self._session.path is not None:
+                self._session.path = self._session.path[: -len(self._pending)]  # those were never handed out
+                self._pending.clear()
+            decision = self._decide(seen, began)
         self._keep(seen, decision.actions, decision)
         return decision
 
     def select_action(self, observation: Observation) -> np.ndarray:
         """The action for this control step. It decides when the last decision's actions have run out."""
         began, decision = time.perf_counter(), None
-        seen = self._safe(observation)
-        if not self._pending:
-            decision = self._decide(seen, began)
-            self._pending.extend(decision.actions.copy())
+        with self._threads():
+            seen = self._safe(observation)
+            if not self._pending:
+                decision = self._decide(seen, began)
+                self._pending.extend(decision.actions.copy())
         self._keep(seen, self._pending[0][None], decision)
         return self._pending.popleft()
 

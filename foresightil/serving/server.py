@@ -52,7 +52,7 @@ def serving(
         ThreadPoolExecutor(1, "deciding") as deciding,
         ThreadPoolExecutor(options.max_connections, "waiting") as waiting,
     ):
-        # torch starts its own threads anew for each thread that calls it.
+        # torch keeps its prepared convolutions for each thread.
         deciding.submit(controller.warm_up).result()
         with listening(converse, options) as port:
             yield port
