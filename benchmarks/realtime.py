@@ -28,7 +28,7 @@ from foresightil.spec import STATE, Observation
 SEARCH = {"candidates": 8, "horizon": 4}
 PAUSE = 0.05
 """Seconds before each timed decision. A robot leaves the processor idle between them, and they start cold."""
-ROUNDS, TICKS, DECISIONS, SEED = 5, 1800, 100_000, 2027
+ROUNDS, EPISODES, TICKS, DECISIONS, SEED = 5, 5, 360, 100_000, 2027
 LARGE = 480, 640
 
 
@@ -80,16 +80,16 @@ def loop(bundle: Bundle, seen: list[Observation], record: str | None) -> None:
     controller, period = Controller(bundle, "plan", any_size=True, record=record, **SEARCH), 1 / 30
     frames, late = [enlarged(each, 2) for each in seen], []
     controller.warm_up()
-    began = time.perf_counter()
-    for tick in range(TICKS):
-        time.sleep(max(0, began + tick * period - time.perf_counter()))
-        if tick % 360 == 0:
-            controller.reset()
-        controller.select_action(frames[tick % 360 // 15 % len(frames)])
-        late.append(time.perf_counter() - began - tick * period)
+    for _ in range(EPISODES):
+        controller.reset()
+        began = time.perf_counter()
+        for tick in range(TICKS):
+            time.sleep(max(0, began + tick * period - time.perf_counter()))
+            controller.select_action(frames[tick // 15 % len(frames)])
+            late.append(time.perf_counter() - began - tick * period)
     controller.finish()
     print(
-        f"30 Hz{', recording' * bool(record)}: {sum(each > period for each in late)} of {TICKS} ticks missed; "
+        f"30 Hz{', recording' * bool(record)}: {sum(each > period for each in late)} of {len(late)} ticks missed; "
         f"the slowest ended after {1000 * max(late):.1f} ms"
     )
 
