@@ -13,7 +13,7 @@ from foresightil.training.splits import splits, unseen
 SCORES = np.random.default_rng(0).lognormal(size=5000)
 
 
-@given(fraction=st.floats(0.12, 0.97), filling=st.floats(0, 0.1))
+@given(fraction=st.floats(0.12, 0.97), filling=st.floats(0, 0.1, allow_subnormal=False))
 def test_the_threshold_plans_the_fraction_counting_the_context_filling(fraction, filling):
     threshold = fit_curve([Sample(SCORES, filling, planned=0)]).threshold(fraction)
     assert filling + (1 - filling) * (threshold <= SCORES).mean() == pytest.approx(fraction, abs=0.005)

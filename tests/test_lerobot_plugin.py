@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from threading import Event
 
+import lerobot_policy_foresightil  # noqa: F401  (registers the policy)
 import numpy as np
 import pytest
 import torch

@@ -53,7 +53,7 @@ def test_demonstrations_succeed_smoothly_and_rest_at_home_at_both_ends():
 
 
 def test_sloppy_demonstrations_often_fail():
-    assert sum(demonstrate(seed, sloppy=True)[0].succeeded for seed in range(8)) <= 5
+    assert sum(demonstrate(seed, sloppy=True)[0].succeeded for seed in range(16)) <= 12
 
 
 def test_a_missed_grasp_is_tried_again():

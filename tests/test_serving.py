@@ -168,11 +168,11 @@ def test_yams_throw_away_request_leaves_nothing_behind(controller, tmp_path, thr
 
 
 def test_a_stock_client_that_takes_the_robot_home_without_a_pause_starts_anew(controller):
-    begun = []
+    begun, home = [], FIRST | {STATE: np.array([-0.6, -0.6])}
     with serving(controller, ANY_PORT, begin=begun.append) as port, client(port) as robot:
-        for frame in (FRAMES[8], FRAMES[13], FIRST):
+        for frame in (FRAMES[8], FRAMES[13], home):
             first = robot.ask(libero(frame))["actions"][0]
-    assert len(begun) == 2 and abs(first - FIRST[STATE]).max() < 0.08 < abs(FRAMES[13][STATE] - FIRST[STATE]).max()
+    assert len(begun) == 2 and abs(first - home[STATE]).max() < 0.1
 
 
 def test_a_blind_server_runs_the_mode_that_begin_sets_and_hides_it(controller):

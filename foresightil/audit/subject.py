@@ -8,6 +8,7 @@ from pathlib import Path
 
 from foresightil.bundle.checkpoint import RECORD, SEAL, own_files, read_lineage
 from foresightil.bundle.finding import find_bundle
+from foresightil.bundle.goals import GOALS
 from foresightil.bundle.inventory import Inventory
 from foresightil.bundle.layout import EPISODES, LINEAGE, PUBLICATION, REMEDY, BundleFiles
 from foresightil.bundle.lineage import Lineage
@@ -18,7 +19,7 @@ from foresightil.hub import named_on_hub
 from foresightil.pipeline.history import History
 from foresightil.workspace import Workspace
 
-RECORDS = (LINEAGE, EPISODES, PUBLICATION)
+RECORDS = (LINEAGE, EPISODES, PUBLICATION, GOALS)
 _HASH = re.compile(r"[0-9a-f]{6,64}")
 
 
