@@ -168,7 +168,7 @@ def test_yams_throw_away_request_leaves_nothing_behind(controller, tmp_path, thr
 
 
 def test_a_stock_client_that_takes_the_robot_home_without_a_pause_starts_anew(controller):
-    begun, home = [], FIRST | {STATE: np.array([-0.6, -0.6])}
+    begun, home = [], FIRST | {STATE: np.array([-0.25, 0.5])}
     with serving(controller, ANY_PORT, begin=begun.append) as port, client(port) as robot:
         for frame in (FRAMES[8], FRAMES[13], home):
             first = robot.ask(libero(frame))["actions"][0]
