@@ -32,11 +32,12 @@ ROUNDS, EPISODES, TICKS, DECISIONS, SEED = 5, 5, 360, 100_000, 2027
 LARGE = 480, 640
 
 
-def demonstration() -> list[Observation]:
-    world, seen = simulator_class("rig")(SEED), []
-    act = world.demonstrator(np.random.default_rng(SEED))
+def demonstration(seed: int = SEED) -> list[Observation]:
+    world, seen = simulator_class("rig")(seed), []
+    act = world.demonstrator(np.random.default_rng(seed))
     while not world.done:
-        seen += [world.observe()] * (world.steps % 15 == 0)
+        if world.steps % 15 == 0:
+            seen.append(world.observe())
         world.step(act())
     return seen
 

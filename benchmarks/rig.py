@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from measuring import answer, measure
+from realtime import demonstration
 from serving import server, stock
 
 from foresightil import Controller
@@ -36,11 +37,7 @@ def rank_home(bundle: str) -> None:
     """On new demonstrations: the arms at home before anything is done, against the middle of the task."""
     decider, values = Controller.from_pretrained(bundle).decider, []
     for seed in starts("evaluate", SEED, RANKED):
-        world, seen = simulator_class("rig")(seed), []
-        act = world.demonstrator(np.random.default_rng(seed))
-        while not world.done:
-            seen += [world.observe()] * (world.steps % 15 == 0)
-            world.step(act())
+        seen = demonstration(seed)
         latents, _ = decider.encode([seen[0], seen[len(seen) // 2], seen[-1]])
         values.append(decider.lookahead.value(latents, decider.lookahead.value.goals).numpy())
     undone, middle, done = np.transpose(values)

@@ -1,6 +1,7 @@
 """Results on stdout, for people or as JSON."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,11 @@ def printable(text: str) -> str:
 
 def say(line: str) -> None:
     print(printable(line))
+
+
+def tell(line: str) -> None:
+    """On stderr, at once."""
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def print_findings(by_episode: Iterable[Sequence[str]], indent: str = "") -> None:

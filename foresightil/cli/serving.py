@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Exit, Option
 
-from foresightil.cli.output import JsonOption, counted, print_json, print_table, printable, say, short
+from foresightil.cli.output import JsonOption, counted, print_json, print_table, say, short, tell
 from foresightil.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -173,7 +172,7 @@ def announce(controller: "Controller", options: "ServerOptions", port: int, doin
         f"Goals: {', '.join(map(repr, controller.goals))}",
         f"{doing} at {options.url(port)}{', with an API key' * bool(options.api_key)}. Ctrl-C stops.",
     ):
-        _tell(line)
+        tell(line)
 
 
 @contextmanager
@@ -194,10 +193,6 @@ def _renamed(pairs: list[str]) -> dict[str, str]:
     return renamed
 
 
-def _tell(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
-
-
 class _OneLineHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _tell(record.getMessage())
+        tell(record.getMessage())

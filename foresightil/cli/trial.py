@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Option, getchar
 
 from foresightil.cli import serving as served
-from foresightil.cli.output import JsonOption, print_json, print_table, say, short, shown
+from foresightil.cli.output import JsonOption, print_json, print_table, say, short, shown, tell
 from foresightil.errors import ForesightError
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def trial(
             serving(controller, options, begin=running.begin, blind=True) as bound,
         ):
             for note in running.notes():
-                _tell(note)
+                tell(note)
             served.announce(controller, options, bound, "Serving blind trials")
             _take_outcomes(running, keys)
     if json:
@@ -106,21 +106,22 @@ def _print_kept(kept: "list[TrialResults]", bundle: str, ledger: Path, json: boo
 
 
 def _take_outcomes(running: "Trials", keys: Iterator[str]) -> None:
-    _tell(f"{KEYS}\n{running.progress}: start the robot's next episode.")
+    tell(KEYS)
+    tell(f"{running.progress}: start the robot's next episode.")
     for key in keys:
         if key in QUIT:
             return
         try:
             if key == "c":
-                _tell(f"The last outcome is now: {running.change_last()}.")
+                tell(f"The last outcome is now: {running.change_last()}.")
             elif key in OUTCOMES:
                 running.score(OUTCOMES[key])
                 following = "That was the last." if running.done else f"{running.progress}: start the next episode."
-                _tell(f"Saved: {OUTCOMES[key]}. {following}")
+                tell(f"Saved: {OUTCOMES[key]}. {following}")
             else:
-                _tell(KEYS)
+                tell(KEYS)
         except ForesightError as refusal:
-            _tell(str(refusal))
+            tell(str(refusal))
         if running.done:
             return
 
@@ -155,7 +156,3 @@ def _print_ending(running: "Trials", out: Path, in_workspace: bool) -> None:
         card = f"copied into the workspace's data/sources/trials/, {card}"
     say(f"The outcomes are in {shown(running.file)}; {card}.")
     say(f"After that, `foresightil add {shlex.quote(shown(out))}` makes the recordings play data for the next bundle.")
-
-
-def _tell(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

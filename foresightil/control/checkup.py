@@ -106,8 +106,8 @@ def _other_unit(familiar: Familiar, state: Tensor) -> str | None:
     """Each value may keep its own unit, since a gripper's seldom changes with the joints'."""
     as_given, factors = familiar.state_gaps(state), state.new_tensor(list(UNITS))
     rescaled = _nearest(familiar.state_gaps(factors[:, None] * state).minimum(as_given))
-    unusual = _nearest(as_given)[0] > UNFAMILIAR * familiar.usual_state
-    is_plain = unusual and _is_plain(_nearest(as_given)[0], rescaled.min(), familiar.usual_state)
+    distance, usual = _nearest(as_given)[0], familiar.usual_state
+    is_plain = distance > UNFAMILIAR * usual and _is_plain(distance, rescaled.min(), usual)
     return list(UNITS.values())[int(rescaled.argmin())] if is_plain else None
 
 

@@ -232,9 +232,10 @@ class Controller:
             raise ObservationError(" ".join([*faults, remedy]))
 
     def _keep(self, seen: Seen, actions: np.ndarray, decision: Decision | None) -> None:
-        if self.record:
+        if self.record and not self._recorder:
             about = {"bundle": self.bundle.id, "mode": self.mode, **self._about}
-            self._recorder = self._recorder or Recorder(self.record, self.spec, about)
+            self._recorder = Recorder(self.record, self.spec, about)
+        if self._recorder:
             self._recorder.add(seen, actions, decision)
 
 
