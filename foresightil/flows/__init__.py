@@ -1,0 +1,1 @@
+"""Prefect flows over the pipeline: parallel runs on Dask, and the scheduled refresh."""
