@@ -1,10 +1,11 @@
 """Audits for people. Long lists come first, so that the summary stays on the screen."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from foresightil.audit.summary import summary_tables
 from foresightil.cli.output import counted, print_table, say, short, shown
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ USES = {
     "validated_by": "only checked or calibrated",
     "influenced": "through other models, reached",
 }
-ROUTES = {"rollouts": "the policy's rollouts", "parent": "its warm start's parent"}
 HASHED = ("code", "parents", "weights")
 
 
@@ -32,27 +32,11 @@ def print_report(report: Mapping[str, Any]) -> None:
         _print_episodes(episodes)
         print()
 
-    stages, sources = report["stages"], Counter(episode["source"] for episode in report["episodes"])
-    say(f"The {_named(report)} was made from {counted(sources.total(), 'episode')}.")
-    print()
-    print_table(
-        ["source", "episodes", "kind"],
-        ([label, f"{sources[label]:,}", _origin(source)] for label, source in report["sources"].items()),
-    )
-    print()
-    print_table(
-        ["model", "trained on", "only checked or calibrated on", "influenced through"],
-        (
-            [name, f"{stage['trained_on']:,}", f"{stage['validated_on']:,}", _routes(stage["through"])]
-            for name, stage in stages.items()
-            if stage["trained_on"] or stage["validated_on"] or stage["through"]
-        ),
-    )
-    print()
-    print_table(
-        ["stage", "made", "by code", "from"],
-        ([name, short(stage["hash"]), short(stage["code"]), _inputs(stage)] for name, stage in stages.items()),
-    )
+    stages = report["stages"]
+    say(f"The {_named(report)} was made from {counted(len(report['episodes']), 'episode')}.")
+    for table in summary_tables(report):
+        print()
+        print_table(*table)
     print("\nSettings")
     for section, values in report["settings"].items():
         say(f"  {section}: {_pairs(flattened(values)) if isinstance(values, dict) else _value(values)}")
@@ -148,20 +132,6 @@ def _uses(episode: Mapping[str, Any]) -> str:
 
 def _named(identity: Mapping[str, Any]) -> str:
     return f"{identity['kind']} {short(identity['id'])} ({identity['location']})"
-
-
-def _origin(source: Any) -> str:
-    hub = f", from {source.hub.repo} at {short(source.hub.commit)}" if source.hub else ""
-    return ("scripted demonstrations" if source.scripted else source.kind) + hub
-
-
-def _routes(through: Mapping[str, int]) -> str:
-    return ", ".join(f"{ROUTES.get(route, route)} ({count:,})" for route, count in through.items()) or "-"
-
-
-def _inputs(stage: Mapping[str, Any]) -> str:
-    inputs = stage["inputs"] | ({"parent": stage["parent"]} if stage["parent"] else {})
-    return ", ".join(f"{name.removeprefix('models/')} {short(made)}" for name, made in inputs.items()) or "-"
 
 
 def _pairs(values: Mapping[str, Any]) -> str:
