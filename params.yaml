@@ -21,11 +21,12 @@ dataset:
   held_out: 0.07 # share of episodes that no model trains on
 features:
   backbone:
-    weights: timm/resnet18.a1_in1k # a ResNet-18 or -34 in timm's layout: Hub id or folder
+    kind: resnet # resnet: keypoints; dinov2: patches, transformers
+    weights: timm/resnet18.a1_in1k # Hub id or folder: timm's ResNet, transformers' DINOv2
     revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf
     stages: 0 # ResNet stages to run after its stem
     size: 96 # frames are resized to this square
-  every: 0.2 # seconds between encoded frames; latents between are interpolated
+  every: 0.2 # seconds between encoded frames; keypoints between are interpolated
   views: 3 # the frame as it is, and shifted copies
   relight: 0.0 # how far the copies' brightness and tint vary
 timing:
@@ -40,6 +41,7 @@ encoder:
   weight_decay: 0.01
   keypoints: 32 # per camera
   width: 32
+  channels: 64 # kept of each DINOv2 patch, for which nothing is trained
 policy:
   steps: 10000 # optimiser steps
   batch: 256
@@ -65,6 +67,7 @@ world_model:
   width: 176
   depth: 2 # residual blocks
   rollout_share: 0.25 # of each batch, when there are rollouts
+  unroll: 1 # strides that its loss follows its own predictions for
 value:
   steps: 1500 # optimiser steps
   batch: 256

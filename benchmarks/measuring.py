@@ -12,6 +12,9 @@ from typing import Any
 import psutil
 
 COMMAND = str(Path(sys.executable).with_name("foresightil"))
+# For where training is not what is measured.
+BRIEF = [f"--set={name}.steps=20" for name in ("encoder", "policy", "world_model", "value", "uncertainty")]
+BRIEF += ["--set=policy.distill_steps=20"]
 
 
 def seconds(folder: Path, *arguments: object) -> float:
@@ -42,6 +45,7 @@ def pusht_options(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("source", type=Path, help="the demonstrations, as a Diffusion Policy zarr")
     parser.add_argument("workspace", type=Path, help="a folder to make")
+    parser.add_argument("--recipe", default="pusht")
     parser.add_argument("--episodes", type=int, default=300)
     parser.add_argument("--starts", type=int, default=2027, help="the evaluation seed; tune on another one")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")

@@ -1,6 +1,6 @@
 """From human Push-T demonstrations to a bundle, with and without the simulator: time, memory and scores.
 
-uv run python benchmarks/pusht.py SOURCE WORKSPACE
+uv run python benchmarks/pusht.py SOURCE WORKSPACE [--recipe pusht-large] [--set simulator=null]
 """
 
 from pathlib import Path
@@ -27,12 +27,13 @@ def main() -> None:
     options = pusht_options(__doc__)
     workspace = options.workspace
 
-    measure(Path.cwd(), "init", str(workspace), "--recipe", "pusht")
+    measure(Path.cwd(), "init", str(workspace), "--recipe", options.recipe)
     steps = ["add", str(options.source.resolve())], ["run", "bundle", *(f"--set={each}" for each in options.set)]
     seconds, memory = zip(*(measure(workspace, *step) for step in steps), strict=True)
     print(f"add to finished bundle: {sum(seconds):.0f} s, {max(memory):.2f} GB")
-    report(workspace, "With the simulator", options.episodes, options.starts)
-    measure(workspace, "run", "bundle", "--set", "simulator=null")
+    if "simulator=null" not in options.set:
+        report(workspace, "With the simulator", options.episodes, options.starts)
+        measure(workspace, "run", "bundle", "--set", "simulator=null")
     report(workspace, "From the demonstrations alone", options.episodes, options.starts)
 
 

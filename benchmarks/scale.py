@@ -10,7 +10,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from measuring import answer, measure, seconds
+from measuring import BRIEF, answer, measure, seconds
 from synthetic import FPS, write_episodes
 
 from foresightil.store.latents import LatentFile, write_latents
@@ -18,9 +18,6 @@ from foresightil.store.latents import LatentFile, write_latents
 MANY, ADDED = 2000, 10
 CAMERAS, FRAMES, SIZE = 3, 300, (240, 320)
 STREAMED_HOURS = 15
-# Training is not what is measured here.
-BRIEF = [f"--set={name}.steps=20" for name in ("encoder", "policy", "world_model", "value", "uncertainty")]
-BRIEF += ["--set=policy.distill_steps=20"]
 
 
 def many_episodes(folder: Path) -> None:

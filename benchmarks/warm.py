@@ -12,7 +12,7 @@ def main() -> None:
     options = pusht_options(__doc__)
     workspace = options.workspace
 
-    seconds(Path.cwd(), "init", workspace, "--recipe", "pusht")
+    seconds(Path.cwd(), "init", workspace, "--recipe", options.recipe)
     seconds(workspace, "add", options.source.resolve())
     recorded = [episode["id"] for episode in sorted(answer(workspace, "episodes"), key=lambda row: int(row["name"]))]
     later = recorded[round(len(recorded) / 1.1) :]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -64,8 +65,7 @@ def _recipe_values(name: str) -> dict[str, Any]:
     if name not in recipes:
         raise SettingsError(f"There is no recipe {name!r}. Choose {', '.join(recipes)}.")
     values = read_yaml(recipes[name])
-    base = _recipe_values(values.pop("extends")) if "extends" in values else {}
-    return _merged(base, values) | {"recipe": name}
+    return reduce(_merged, [*map(_recipe_values, values.pop("extends", [])), values, {"recipe": name}])
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

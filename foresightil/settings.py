@@ -17,6 +17,8 @@ Episodes = Annotated[int, Field(ge=2, le=100_000)]
 Seconds = Annotated[float, Field(gt=0, le=60)]
 Frame = Annotated[str, Field(pattern=r"^[0-9a-f]+:\d+$")]
 Weight = Annotated[float, Field(ge=0)]
+CELLS = {"resnet": 8, "dinov2": 14}
+"""For each kind of backbone, the pixels per side of one cell of its grid."""
 
 
 class Section(BaseModel):
@@ -38,10 +40,17 @@ class DatasetSettings(Section):
 
 
 class BackboneSettings(Section):
-    weights: str = Field("timm/resnet18.a1_in1k", description="a ResNet-18 or -34 in timm's layout: Hub id or folder")
+    kind: Literal["resnet", "dinov2"] = Field("resnet", description="resnet: keypoints; dinov2: patches, transformers")
+    weights: str = Field("timm/resnet18.a1_in1k", description="Hub id or folder: timm's ResNet, transformers' DINOv2")
     revision: str | None = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
     stages: int = Field(0, ge=0, le=2, description="ResNet stages to run after its stem")
-    size: int = Field(96, ge=32, le=448, multiple_of=8, description="frames are resized to this square")
+    size: int = Field(96, ge=28, le=448, description="frames are resized to this square")
+
+    @model_validator(mode="after")
+    def _whole_cells(self) -> Self:
+        if self.size % (cell := CELLS[self.kind]):
+            raise ValueError(f"size ({self.size}) must be a multiple of {cell} for a {self.kind}")
+        return self
 
 
 class BackboneOrigin(Section):
@@ -54,7 +63,7 @@ class BackboneOrigin(Section):
 
 class FeatureSettings(Section):
     backbone: BackboneSettings = BackboneSettings()
-    every: Seconds = Field(0.2, description="seconds between encoded frames; latents between are interpolated")
+    every: Seconds = Field(0.2, description="seconds between encoded frames; keypoints between are interpolated")
     views: int = Field(3, ge=2, le=8, description="the frame as it is, and shifted copies")
     relight: float = Field(0.0, ge=0, le=1, description="how far the copies' brightness and tint vary")
 
@@ -90,6 +99,7 @@ class EncoderSettings(Training):
     batch: Batch = 64
     keypoints: int = Field(32, ge=1, le=256, description="per camera")
     width: Width = 32
+    channels: int = Field(64, ge=1, le=1024, description="kept of each DINOv2 patch, for which nothing is trained")
 
 
 class PolicySettings(Training):
@@ -118,6 +128,7 @@ class WorldModelSettings(Training):
     width: Width = 176
     depth: Depth = 2
     rollout_share: float = Field(0.25, ge=0, lt=1, description="of each batch, when there are rollouts")
+    unroll: int = Field(1, ge=1, le=16, description="strides that its loss follows its own predictions for")
 
 
 class ValueSettings(Training):

@@ -1,5 +1,5 @@
 # What the arms' recipes share. It was tuned on the simulated rig.
-extends: robot
+extends: [robot]
 features: {relight: 0.35}
 encoder: {steps: 2500, keypoints: 8}
 policy:

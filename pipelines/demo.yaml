@@ -1,5 +1,5 @@
 # Push-T with smaller models and shorter training, for `foresightil demo`.
-extends: pusht
+extends: [pusht]
 encoder: {steps: 1000}
 policy: {steps: 3000, distill_steps: 600}
 rollouts: {episodes: 40}

@@ -1,6 +1,6 @@
 # A Franka as DROID records it and as openpi's DROID client drives it: two cameras, seven joints and the gripper in,
 # joint velocities and the gripper's position out. That client takes chunks of 10 steps at 15 Hz and executes 8.
-extends: arm
+extends: [arm]
 source:
   cameras: [exterior_image_1_left, wrist_image_left]
   state: [observation/robot_state/joint_positions, observation/robot_state/gripper_position]

@@ -1,3 +1,3 @@
 # The yam recipe, with the simulated two-arm rig to record and evaluate in.
-extends: yam
+extends: [yam]
 simulator: rig

@@ -163,7 +163,7 @@ def _making(repo: str, version: str, lineage: Lineage) -> Iterator[str]:
     libraries = ", ".join(f"{name} {number}" for name, number in policy.libraries.items())
     sentences = [f"Trained from seed {lineage.settings['seed']}, with {libraries}."]
     if backbone and backbone["weights"]:
-        sentences.append(f"It holds the first layers of {literal(backbone['weights'])}, under that model's licence.")
+        sentences.append(f"It holds layers of {literal(backbone['weights'])}, under that model's licence.")
     if any(step.parent for step in lineage.current.values()):
         sentences.append("Its models went on from earlier ones, in a warm start.")
     sentences.append(f"`foresightil audit {repo}@{version}` shows which episodes made each model.")

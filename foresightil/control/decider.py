@@ -5,12 +5,14 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from foresightil.bundle.parts import Lookahead
+from foresightil.control.graphs import Graphs
 from foresightil.control.planner import plan
 from foresightil.errors import ObservationError, SettingsError
 from foresightil.models.base import Context, Latent
@@ -70,6 +72,7 @@ class Decider:
     """Executed for each decision, if not as many as in training."""
     deadline: float | None = None
     named_goals: Mapping[str, Tensor] = field(default_factory=dict)
+    graphs: Graphs = field(default_factory=Graphs)
 
     @property
     def executed(self) -> int:
@@ -112,13 +115,14 @@ class Decider:
         noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
         # Always planning needs no proposal of its own, unless to fall back on: it is the first candidate.
         layout, unneeded = self.encoder.layout, self.mode == "plan" and self.deadline is None
-        chunks = (
-            noise.new_empty(len(noise), layout.chunk, layout.action) if unneeded else self.policy(context, goals, noise)
-        )
+        if unneeded:
+            chunks = noise.new_empty(len(noise), layout.chunk, layout.action)
+        else:
+            chunks = self.graphs.run(self.policy, context, goals, noise)
 
         scores: list[float | None] = [None] * len(sessions)
         if self.lookahead and self.mode != "plan":
-            errors = self.lookahead.expected_error(context, chunks).tolist()
+            errors = self.graphs.run(self.lookahead.expected_error, context, chunks).tolist()
             scores = [e if len(s.history) == s.history.maxlen else None for e, s in zip(errors, sessions, strict=True)]
         gates = [None if score is None else self._gate(score) for score in scores]
 
@@ -175,15 +179,19 @@ class Decider:
         noise = self._noise([session.candidates for session in sessions], self.planner.candidates, self.planner.horizon)
         noise.mul_(self.planner.temperature)[:, 0, 0] = proposal
         embeddings = torch.stack([session.goal_embedding for session in sessions])  # type: ignore[misc]
-        world_model, value = self.lookahead.world_model, self.lookahead.value
-        return plan(self.policy, world_model, value, self.planner, context, goals, embeddings, noise, until)
+        fixed = self.policy, self.lookahead.world_model, self.lookahead.value, self.planner
+        search, inputs = partial(plan, *fixed), (context, goals, embeddings, noise)
+        if graph := self.graphs.find(fixed, search, inputs):
+            return graph(*inputs) if time.perf_counter() + graph.seconds < until else None
+        return search(*inputs, until)
 
     def encode(self, observations: Sequence[Seen]) -> tuple[Latent, Tensor]:
         """Their latents and their states."""
         keys = (*self.encoder.config.spec.cameras, STATE)
         # Stacking into a new array also takes in read-only and reversed views, such as `bgr[..., ::-1]`.
         *images, state = (torch.from_numpy(np.array([each[key] for each in observations])) for key in keys)
-        return self.encoder(images, state), state.to(self.policy.goals.device)
+        state = state.to(self.policy.goals.device)
+        return self.encoder(images, state, partial(self.graphs.run, self.encoder.see)), state
 
     def _encode_goal(self, goal: Seen) -> Tensor:
         """Without a state, the robot is taken to end as it did in the demonstrations."""

@@ -52,4 +52,4 @@ def plan(
     doubts = world_model.doubt(imagined).view(horizon, -1)
     ranks = (values.mean(0) - settings.pessimism * doubts.mean(0)).view(batch, candidates)
     first_chunks = chunks[0].unflatten(0, (batch, candidates))
-    return first_chunks[torch.arange(batch), ranks.argmax(1)], ranks
+    return first_chunks[torch.arange(batch, device=ranks.device), ranks.argmax(1)], ranks

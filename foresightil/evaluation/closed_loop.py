@@ -1,12 +1,14 @@
 """Run a decider in a simulator, many episodes at a time."""
 
 import pickle
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import batched, chain
+from pathlib import Path
 
 import numpy as np
 
@@ -26,7 +28,7 @@ class Rollout:
     start: int
     decisions: list[Decision] = field(default_factory=list)
     latents: list[np.ndarray] = field(default_factory=list)
-    """One for each decision."""
+    """One for each decision, if they were asked for."""
     actions: list[np.ndarray] = field(default_factory=list)
     """One for each step, as executed."""
     figures: dict[str, float] = field(default_factory=dict)
@@ -45,11 +47,16 @@ class ClosedLoop:
     simulator: str
     pool: ProcessPoolExecutor
 
-    def run(self, decider: Decider, seeds: Sequence[int], label: str, action_noise: float = 0) -> list[Rollout]:
+    def run(
+        self, decider: Decider, seeds: Sequence[int], label: str, action_noise: float = 0, keep_latents: bool = False
+    ) -> list[Rollout]:
         require_fit(self.simulator, decider.encoder.config.spec)
-        # Plain bytes: torch would pass each tensor through shared memory, of which containers have little.
-        run_group = partial(_run_pickled, pickle.dumps(decider), self.simulator, action_noise)
-        return list(track(chain.from_iterable(self.pool.map(run_group, batched(seeds, GROUP))), label, len(seeds)))
+        # A file that each worker reads once. Torch would use shared memory, of which containers have little.
+        with tempfile.NamedTemporaryFile() as file:
+            pickle.dump(decider, file)
+            file.flush()
+            run_group = partial(_run_pickled, Path(file.name), self.simulator, action_noise, keep_latents)
+            return list(track(chain.from_iterable(self.pool.map(run_group, batched(seeds, GROUP))), label, len(seeds)))
 
 
 @contextmanager
@@ -58,11 +65,18 @@ def closed_loop(simulator: str, workers: int) -> Iterator[ClosedLoop]:
         yield ClosedLoop(simulator, pool)
 
 
-def _run_pickled(decider: bytes, simulator: str, action_noise: float, seeds: Sequence[int]) -> list[Rollout]:
-    return run_episodes(pickle.loads(decider), simulator, seeds, action_noise)
+@lru_cache(1)
+def _unpickled(file: Path) -> Decider:
+    return pickle.loads(file.read_bytes())
 
 
-def run_episodes(decider: Decider, simulator: str, seeds: Sequence[int], action_noise: float = 0) -> list[Rollout]:
+def _run_pickled(file: Path, simulator: str, noise: float, keep_latents: bool, seeds: Sequence[int]) -> list[Rollout]:
+    return run_episodes(_unpickled(file), simulator, seeds, noise, keep_latents)
+
+
+def run_episodes(
+    decider: Decider, simulator: str, seeds: Sequence[int], action_noise: float = 0, keep_latents: bool = False
+) -> list[Rollout]:
     worlds = [simulator_class(simulator)(seed) for seed in seeds]
     # A simulator has one task; of a bundle with several, it stands for the first.
     sessions = [decider.start(seed, decider.policy.config.tasks[0]) for seed in seeds]
@@ -74,7 +88,8 @@ def run_episodes(decider: Decider, simulator: str, seeds: Sequence[int], action_
         for row, decision in zip(live, decisions, strict=True):
             world, rollout = worlds[row], rollouts[row]
             rollout.decisions.append(decision)
-            rollout.latents.append(sessions[row].history[-1].cpu().numpy())
+            if keep_latents:
+                rollout.latents.append(sessions[row].history[-1].cpu().numpy())
             for action in decision.actions + rng.normal(scale=noise_scale).astype(np.float32):
                 world.step(action)
                 rollout.actions.append(action)

@@ -1,6 +1,7 @@
 """What all models share: the sizes that they agree on, and how they are saved."""
 
 import json
+import math
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -27,7 +28,7 @@ class Config(BaseModel):
 
 
 class Layout(Config):
-    """A latent is its visual values, then the robot's state. Durations are in control steps."""
+    """Each token of a latent is its visual values, then the robot's state. Durations are in control steps."""
 
     visual: int
     state: int
@@ -36,6 +37,16 @@ class Layout(Config):
     chunk: int
     execute: int
     stride: int
+    grid: tuple[int, int, int] = (1, 1, 1)
+    """Cameras, rows and columns of a latent of patches. Any other is one token."""
+
+    @property
+    def tokens(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def has_patches(self) -> bool:
+        return self.tokens > 1
 
     @property
     def dim(self) -> int:

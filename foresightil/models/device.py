@@ -3,7 +3,8 @@
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import torch
 
@@ -26,9 +27,20 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulated, it is far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return _is_recent_gpu(device)
     capabilities = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+@cache
+def _is_recent_gpu(device: torch.device) -> bool:
+    return torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def half_precision(device: torch.device, kind: torch.dtype) -> AbstractContextManager[object]:
+    """On CUDA only, and uncached, as a CUDA graph needs it."""
+    usable = device.type == "cuda" and (kind == torch.float16 or has_bfloat16(device))
+    return torch.autocast("cuda", kind, cache_enabled=False) if usable else nullcontext()
 
 
 def prepare_process(threads: int) -> None:

@@ -1,67 +1,36 @@
-"""Frames and state to a latent: keypoints found in the backbone's features, then the normalised state."""
+"""Frames and state to a latent: what the heads find in the backbone's features, then the normalised state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 
 from foresightil.models.actions import ActionCodec
-from foresightil.models.backbone import Backbone, BackboneConfig
+from foresightil.models.backbone import Backbone, Pixels
 from foresightil.models.base import Config, Latent, Layout, Model
+from foresightil.models.dinov2 import Dinov2, Dinov2Config
 from foresightil.models.familiar import Familiar
+from foresightil.models.heads import VISUAL_SPREAD, Head, Keypoints, Patches
 from foresightil.models.layers import Normaliser
 from foresightil.models.limits import ActionLimits
+from foresightil.models.resnet import ResNet, ResNetConfig
 from foresightil.models.rotations import Rotations
 from foresightil.spec import RobotSpec
 
-PRINCIPAL_CHANNELS = 32
-VISUAL_SPREAD = 0.6
 WHITENING = 0.8
 QUIET = 0.01
 """Directions with less than this share of the largest variance are mostly noise, and are not lifted further."""
+
+type Visual = Float[Tensor, "*batch tokens*visual"]
 
 
 class EncoderConfig(Config):
     spec: RobotSpec
     layout: Layout
-    backbone: BackboneConfig | None
+    backbone: ResNetConfig | Dinov2Config | None
     keypoints: int
     width: int
-
-
-class Keypoints(nn.Module):
-    """One camera's keypoints: each is the centre of a learned heat map, from -1 to 1 across the frame."""
-
-    def __init__(self, backbone: BackboneConfig, keypoints: int, width: int) -> None:
-        super().__init__()
-        self.mean = nn.Buffer(torch.zeros(backbone.channels))
-        self.components = nn.Buffer(torch.zeros(backbone.channels, PRINCIPAL_CHANNELS))
-        self.heat = nn.Sequential(
-            nn.Conv2d(PRINCIPAL_CHANNELS, width, 3, padding=1),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, width, 3, padding=1),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, keypoints, 1, bias=False),
-        )
-        centres = (2 * torch.arange(backbone.side) + 1) / backbone.side - 1
-        self.cells = nn.Buffer(torch.cartesian_prod(centres, centres).flip(1))
-
-    def fit_projection(self, features: Float[Tensor, "batch side side channels"]) -> None:
-        cells = features.flatten(0, 2)
-        self.mean.copy_(cells.mean(0))
-        variances, directions = (part[..., -PRINCIPAL_CHANNELS:].flip(-1) for part in torch.linalg.eigh(cells.T.cov()))
-        # Half-way to white: faint channels count for more, without lifting noise to the level of signal.
-        components = directions / (variances.clamp(min=0) + 1e-4 * variances[0].abs() + 1e-8) ** 0.25
-        self.components.copy_(components / ((cells - self.mean) @ components).std().clamp(min=1e-3))
-
-    def project(self, features: Float[Tensor, "*cells channels"]) -> Float[Tensor, "*cells principal"]:
-        return (features - self.mean) @ self.components
-
-    def forward(self, projected: Float[Tensor, "batch side side principal"]) -> Float[Tensor, "batch keypoints 2"]:
-        heat = self.heat(projected.permute(0, 3, 1, 2)).flatten(2)
-        with torch.autocast(heat.device.type, enabled=False):  # bfloat16 would round a position by a quarter pixel
-            return heat.float().softmax(-1) @ self.cells
 
 
 class Encoder(Model[EncoderConfig]):
@@ -75,9 +44,13 @@ class Encoder(Model[EncoderConfig]):
         self.familiar = Familiar(len(config.spec.cameras), layout.state)
         self.visual_mean = nn.Buffer(torch.zeros(layout.visual))
         self.visual_scale = nn.Buffer(torch.eye(layout.visual))
-        self.heads: list[Keypoints] = []
-        if config.backbone:
-            self.backbone = Backbone(config.backbone)
+        self.backbone: Backbone
+        self.heads: list[Head] = []
+        if isinstance(config.backbone, Dinov2Config):
+            self.backbone = Dinov2(config.backbone)
+            self.heads = [Patches(config.backbone, layout.visual) for _ in config.spec.cameras]
+        elif config.backbone:
+            self.backbone = ResNet(config.backbone)
             self.heads = [Keypoints(config.backbone, config.keypoints, config.width) for _ in config.spec.cameras]
         self.cameras = nn.ModuleList(self.heads)
 
@@ -89,25 +62,31 @@ class Encoder(Model[EncoderConfig]):
         spread = (variances * gains**2).mean().clamp(min=1e-6).sqrt()
         self.visual_scale.copy_(directions * gains @ directions.T * VISUAL_SPREAD / spread)
 
-    def keypoints(
+    def visual(
         self,
         projected: Float[Tensor, "batch cameras side side principal"],
         shifts: Float[Tensor, "batch cameras 2"],
-    ) -> Float[Tensor, "batch visual"]:
-        """The keypoints of shifted views, moved back to where they are in the frame."""
-        found = [head(projected[:, n].float()) - shifts[:, n, None] for n, head in enumerate(self.heads)]
-        return torch.cat(found, dim=1).flatten(1)
+    ) -> Visual:
+        return torch.cat([head(projected[:, n].float(), shifts[:, n]) for n, head in enumerate(self.heads)], dim=1)
 
-    def latent(self, keypoints: Float[Tensor, "*batch visual"], state: Float[Tensor, "*batch state"]) -> Latent:
-        visual = (keypoints - self.visual_mean) @ self.visual_scale
-        return torch.cat([visual, self.state(self.state_rotations.continuous(state))], dim=-1).unsqueeze(-2)
+    def see(self, *pixels: Pixels) -> Visual:
+        """From each camera's pixels."""
+        # A transformer's many layers are run once for all cameras. A ResNet's stem is quicker on one picture at a time.
+        together = self.layout.has_patches
+        grids = self.backbone(torch.cat(pixels)).chunk(len(pixels)) if together else map(self.backbone, pixels)
+        return torch.cat([head(head.project(grid)) for head, grid in zip(self.heads, grids, strict=True)], dim=1)
+
+    def latent(self, visual: Visual, state: Float[Tensor, "*batch state"]) -> Latent:
+        visual = (visual.unflatten(-1, (self.layout.tokens, self.layout.visual)) - self.visual_mean) @ self.visual_scale
+        state = self.state(self.state_rotations.continuous(state)).unsqueeze(-2)
+        return torch.cat([visual, state.expand(*visual.shape[:-1], -1)], dim=-1)
 
     def forward(
-        self, images: Sequence[UInt8[Tensor, "batch height width 3"]], state: Float[Tensor, "batch state"]
+        self,
+        images: Sequence[UInt8[Tensor, "batch height width 3"]],
+        state: Float[Tensor, "batch state"],
+        see: Callable[..., Visual] | None = None,
     ) -> Latent:
+        """`see` is a quicker way to run the method of that name."""
         state = state.to(self.visual_mean.device)
-        found = [
-            head(head.project(self.backbone(self.backbone.resize(frames)))).flatten(1)
-            for head, frames in zip(self.heads, images, strict=True)
-        ]
-        return self.latent(torch.cat([state[:, :0], *found], dim=1), state)
+        return self.latent((see or self.see)(*map(self.backbone.resize, images)) if images else state[:, :0], state)

@@ -73,15 +73,16 @@ def root_mean_square(values: Float[Tensor, "batch *size"]) -> Float[Tensor, " ba
     return values.flatten(1).square().mean(1).sqrt()
 
 
-def now_and_changes(context: Context, changing: slice = slice(None)) -> Float[Tensor, "batch size"]:
+def now_and_changes(context: Context, changing: slice = slice(None)) -> Float[Tensor, "batch tokens size"]:
     """The newest latent, and how its `changing` values differ from each earlier one."""
     changes = context[:, -1:, :, changing] - context[:, :-1, :, changing]
-    return torch.cat([context[:, -1].flatten(1), 2 * changes.flatten(1)], dim=1)
+    return torch.cat([context[:, -1], 2 * changes.transpose(1, 2).flatten(2)], dim=2)
 
 
-def situation(context: Context, chunk: Chunk, stride: int) -> Float[Tensor, "batch size"]:
-    """All that one step of the world depends on."""
-    return torch.cat([now_and_changes(context), chunk[:, :stride].flatten(1)], dim=1)
+def situation(context: Context, chunk: Chunk, stride: int) -> Float[Tensor, "batch*tokens size"]:
+    """All that one step of the world depends on. Every token is told the actions."""
+    actions = chunk[:, None, :stride].flatten(2).expand(-1, context.shape[2], -1)
+    return torch.cat([now_and_changes(context), actions], dim=2).flatten(0, 1)
 
 
 def advanced(context: Context, latent: Latent) -> Context:

@@ -8,9 +8,14 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Config, Context, Latent, Layout, Model
-from foresightil.models.layers import ResidualMLP, now_and_changes
+from foresightil.models.layers import Linear, ResidualMLP, now_and_changes
+from foresightil.models.transformer import Reader, Transformer
 
 TIME_FEATURES = 4
+SUMMARIES = 4
+"""Tokens in which a transformer sums up the scene, once for all the steps of its flow."""
+DRAWS = 4
+"""Of noise and time for each scene that a transformer reads in training, since the reading costs the most."""
 CONDITION_GAIN = 2
 """The right action turns on small differences in the scene, and a larger input lets the network see them sooner."""
 
@@ -30,6 +35,27 @@ class PolicyConfig(Config):
     flow_steps: int
 
 
+class ChunkMLP(ResidualMLP):
+    def forward(self, *inputs: Float[Tensor, "batch size"]) -> Code:
+        return super().forward(torch.cat(inputs, dim=1))
+
+
+class ChunkTransformer(nn.Module):
+    """A token for each step of the chunk, beside the scene's."""
+
+    def __init__(self, layout: Layout, width: int, depth: int) -> None:
+        super().__init__()
+        self.actions, self.clock = Linear(layout.action, width, None), Linear(TIME_FEATURES, width, None)
+        self.steps = nn.Parameter(0.5 * torch.randn(layout.chunk, width))
+        self.blocks, self.last = Transformer(width, depth), Linear(width, layout.action, None)
+
+    def forward(self, condition: Float[Tensor, "batch condition"], code: Code, clock: Tensor) -> Code:
+        batch, scene = len(code), condition.unflatten(1, (SUMMARIES, -1))
+        steps = self.actions(code.reshape(batch * len(self.steps), -1)).view(batch, *self.steps.shape) + self.steps
+        tokens = torch.cat([scene, steps + (self.clock(clock) + scene[:, 0])[:, None]], dim=1)
+        return self.last(self.blocks(tokens)[:, SUMMARIES:].flatten(0, 1)).view_as(code).float()
+
+
 class Policy(Model[PolicyConfig]):
     """Teacher and flow map share this network: the flow map is a velocity at time 0 that arrives at time 1."""
 
@@ -40,10 +66,15 @@ class Policy(Model[PolicyConfig]):
         layout, components = config.layout, config.components
         # How the robot moved. How the scene moved would let the policy copy its past in place of looking.
         self.moving = slice(layout.visual if layout.state else 0, None)
-        condition = self.condition(torch.zeros(1, layout.context, 1, layout.dim), torch.zeros(1, 1, layout.dim))
-        inputs, values = condition.shape[1] + components + TIME_FEATURES, layout.chunk * layout.action
-        self.network = ResidualMLP(inputs, components, config.width, config.depth)
-        self.goals = nn.Buffer(torch.zeros(len(config.tasks), 1, layout.dim))
+        seen = self._seen(torch.zeros(1, layout.context, 1, layout.dim), torch.zeros(1, 1, layout.dim)).shape[1]
+        width, depth, values = config.width, config.depth, layout.chunk * layout.action
+        self.reader: nn.Module = nn.Identity()
+        if layout.has_patches:
+            self.reader = Reader(layout, seen, width, width, depth, SUMMARIES)
+            self.network: nn.Module = ChunkTransformer(layout, width, depth)
+        else:
+            self.network = ChunkMLP(seen + components + TIME_FEATURES, components, width, depth)
+        self.goals = nn.Buffer(torch.zeros(len(config.tasks), layout.tokens, layout.dim))
         self.time_phases = nn.Buffer(math.pi * torch.tensor([[0.5, 1, 2, 2], [0, 0.5, 0.5, 0]]))
         self.to_code, self.to_chunk = nn.Buffer(torch.eye(values, components)), nn.Buffer(torch.eye(components, values))
 
@@ -56,13 +87,11 @@ class Policy(Model[PolicyConfig]):
             self.to_code[:], self.to_chunk[:] = directions / size, directions.T * size
 
     def condition(self, context: Context, goal: Latent) -> Float[Tensor, "batch condition"]:
-        seen = now_and_changes(context, self.moving)
-        parts = [seen, goal.flatten(1)] if self.config.goal_conditioned else [seen]
-        return CONDITION_GAIN * torch.cat(parts, dim=1)
+        return self.reader(self._seen(context, goal))
 
     def velocity(self, condition: Float[Tensor, "batch condition"], code: Code, time: Tensor | float) -> Code:
         clock = (time * self.time_phases[0] + self.time_phases[1]).sin().expand(len(code), -1)
-        return self.network(torch.cat([condition, code, clock], dim=1))
+        return self.network(condition, code, clock)
 
     def flow(self, condition: Float[Tensor, "batch condition"], noise: Code, steps: int) -> Code:
         for step in range(steps):
@@ -76,5 +105,11 @@ class Policy(Model[PolicyConfig]):
     def flow_matching_loss(self, condition: Float[Tensor, "batch condition"], chunk: Chunk) -> Tensor:
         with torch.autocast(chunk.device.type, enabled=False):
             code = chunk.flatten(1) @ self.to_code
+        if self.config.layout.has_patches:
+            condition, code = condition.repeat(DRAWS, 1), code.repeat(DRAWS, 1)
         noise, time = torch.randn_like(code), torch.rand(len(code), 1, device=code.device)
         return F.mse_loss(self.velocity(condition, noise.lerp(code, time), time), code - noise)
+
+    def _seen(self, context: Context, goal: Latent) -> Float[Tensor, "batch tokens*seen"]:
+        seen = now_and_changes(context, self.moving)
+        return CONDITION_GAIN * (torch.cat([seen, goal], dim=2) if self.config.goal_conditioned else seen).flatten(1)

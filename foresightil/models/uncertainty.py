@@ -38,7 +38,7 @@ class Uncertainty(Model[UncertaintyConfig]):
         return log_size(torch.stack([root_mean_square(part) for part in parts], dim=1))
 
     def inputs(self, context: Context, chunk: Chunk, clues: Tensor) -> Float[Tensor, "batch size"]:
-        return torch.cat([clues, situation(context, chunk, self.layout.stride)], dim=1)
+        return torch.cat([clues, situation(context.mean(2, keepdim=True), chunk, self.layout.stride)], dim=1)
 
     def evidence(self, context: Context, chunk: Chunk, prediction: Prediction) -> Float[Tensor, "batch evidence"]:
         clues = self.clues(prediction)

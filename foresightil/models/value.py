@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from foresightil.models.base import Config, Latent, Layout, Model, Scores
 from foresightil.models.layers import ResidualMLP
+from foresightil.models.transformer import Reader
 
 EMBEDDING = 16
 STRIDES_PER_UNIT = 4
@@ -29,7 +30,8 @@ class Value(Model[ValueConfig]):
 
     def __init__(self, config: ValueConfig) -> None:
         super().__init__(config)
-        self.network = ResidualMLP(config.layout.dim, EMBEDDING, config.width, config.depth)
+        sizes = config.layout.dim, EMBEDDING, config.width, config.depth
+        self.network = Reader(config.layout, *sizes) if config.layout.has_patches else ResidualMLP(*sizes)
         self.goals = nn.Buffer(torch.zeros(len(config.tasks), EMBEDDING))
         self.scale = nn.Buffer(torch.ones(()))
 

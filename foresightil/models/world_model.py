@@ -1,13 +1,16 @@
 """An ensemble that predicts the latent one stride ahead."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Config, Context, Latent, Layout, Model, Scores
-from foresightil.models.layers import ResidualMLP, root_mean_square, situation, spread
+from foresightil.models.layers import ResidualMLP, advanced, root_mean_square, situation, spread
+from foresightil.models.transformer import PatchTransformer
 
 HUBER_BETA = 0.1
 STILL = 0.3
@@ -29,14 +32,24 @@ class Prediction(NamedTuple):
     """The members' standard deviation."""
 
 
+class Step(NamedTuple):
+    """What followed a context, one stride after the step before."""
+
+    chunk: Chunk
+    following: Latent
+    happened: Scores
+    """False past the end of an episode."""
+
+
 class WorldModel(Model[WorldModelConfig]):
     config_type = WorldModelConfig
 
     def __init__(self, config: WorldModelConfig) -> None:
         super().__init__(config)
         self.layout = layout = config.layout
-        self.input_size = layout.context * layout.dim + layout.stride * layout.action
-        self.network = ResidualMLP(self.input_size, layout.dim, config.width, config.depth, config.members)
+        inputs = layout.context * layout.dim + layout.stride * layout.action
+        sizes = inputs, layout.dim, config.width, config.depth, config.members
+        self.network = PatchTransformer(layout, *sizes) if layout.has_patches else ResidualMLP(*sizes)
         self.change_scale = nn.Buffer(torch.ones(layout.dim))
         self.usual_motion, self.doubt_scale = nn.Buffer(torch.ones(())), nn.Buffer(torch.ones(()))
 
@@ -44,12 +57,12 @@ class WorldModel(Model[WorldModelConfig]):
         visual = self.layout.visual
         self.change_scale.copy_(spread(changes[:, 0]))
         if visual:
-            self.change_scale[:visual] = spread(changes[:, 0, :visual].flatten())
+            self.change_scale[:visual] = spread(changes[..., :visual].flatten())
         self.usual_motion.copy_(root_mean_square(changes[..., self.layout.scene]).mean().clamp(min=1e-6))
 
     def forward(self, context: Context, chunk: Chunk) -> Prediction:
         inputs = situation(context, chunk, self.layout.stride).expand(self.config.members, -1, -1)
-        changes = (self.network(inputs) * self.change_scale).unsqueeze(-2)
+        changes = self._changes(inputs) * self.change_scale
         change = changes.mean(0)
         return Prediction(context[:, -1] + change, change, (changes - change).square().mean(0).sqrt())
 
@@ -62,8 +75,21 @@ class WorldModel(Model[WorldModelConfig]):
         motion = root_mean_square(prediction.change[..., scene]) + STILL * self.usual_motion
         return prediction.deviation[..., scene].mean((1, 2)) / motion / self.doubt_scale
 
-    def loss(self, context: Context, chunk: Chunk, following: Latent) -> Tensor:
-        """Each member learns from its own slice of the batch."""
-        predicted = self.network(situation(context, chunk, self.layout.stride).unflatten(0, (self.config.members, -1)))
-        target = (following - context[:, -1]).flatten(1) / self.change_scale
-        return F.smooth_l1_loss(predicted.flatten(0, 1), target, beta=HUBER_BETA)
+    def loss(self, context: Context, steps: Sequence[Step]) -> Tensor:
+        """Each member learns from its own slice of the batch, and goes on from its own predictions."""
+        losses = []
+        for chunk, following, happened in steps:
+            inputs = situation(context, chunk, self.layout.stride).unflatten(0, (self.config.members, -1))
+            change, counts = self._changes(inputs).flatten(0, 1), happened[:, None, None]
+            target = (following - context[:, -1]) / self.change_scale
+            losses.append(F.smooth_l1_loss(change * counts, target * counts, beta=HUBER_BETA))
+            context = advanced(context, context[:, -1] + change * self.change_scale)
+        return torch.stack(losses).mean()
+
+    def _changes(self, inputs: Float[Tensor, "members batch*tokens size"]) -> Float[Tensor, "members batch tokens dim"]:
+        layout = self.layout
+        changes = self.network(inputs).unflatten(1, (-1, layout.tokens))
+        if not layout.has_patches:
+            return changes
+        visual, state = changes.split([layout.visual, layout.state], dim=-1)
+        return torch.cat([visual, state.mean(2, keepdim=True).expand_as(state)], dim=-1)  # all tokens hold one state

@@ -48,7 +48,8 @@ class ModelStage:
     def trajectories(self, *names: str) -> Trajectories:
         files = [LatentFile(self.stage.input(name)) for name in names]
         uses = [use for file in files for use in file.uses]
-        return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room)
+        rows = sum(file.rows for file in files)
+        return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room, rows)
 
     def record(self, folder: Path, trained_on: Collection[str] = (), validated_on: Collection[str] = ()) -> None:
         device = self.device.type + " bfloat16" * has_bfloat16(self.device)

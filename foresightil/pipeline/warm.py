@@ -9,12 +9,13 @@ from foresightil.bundle.layout import LINEAGE
 from foresightil.errors import TrainingError
 from foresightil.files import read_json, remove_folder, replacing_folder
 from foresightil.pipeline.history import History
+from foresightil.settings import Settings
 from foresightil.store.catalog import Catalog
 from foresightil.workspace import Workspace
 
 TRAINED_STAGES = ("encoder", "policy", "world_model", "value", "uncertainty")
 SECTIONS = ("features", "timing", "goals")
-SIZES = ("width", "depth", "keypoints", "members")
+SIZES = ("width", "depth", "keypoints", "channels", "members")
 """These and `SECTIONS` decide what a network's weights mean."""
 REMEDY = "Run without --warm."
 IDS_SHOWN = 3
@@ -65,13 +66,20 @@ class WarmStart:
                 raise TrainingError(f"The last models were made with other features.backbone.weights. {REMEDY}")
 
     def _require_same_networks(self, records: dict[str, Any]) -> None:
-        now, changed = self.workspace.settings.model_dump(), set()
+        now, usual, changed = self.workspace.settings.model_dump(), Settings().model_dump(), set()
         for name, record in records.items():
-            then = record["settings"]
+            then = {key: _completed(section, usual[key]) for key, section in record["settings"].items()}
             changed |= {key for key in SECTIONS if key in then and _meaning(then[key]) != _meaning(now[key])}
             changed |= {f"{name}.{key}" for key in SIZES if then[name].get(key) != now[name].get(key)}
         if changed:
             raise TrainingError(f"The last models were made with other {', '.join(sorted(changed))}. {REMEDY}")
+
+
+def _completed(then: Any, usual: Any) -> Any:
+    """A record from before a setting existed was made as with its default."""
+    if not isinstance(then, dict):
+        return then
+    return usual | {key: _completed(value, usual.get(key)) for key, value in then.items()}
 
 
 def _meaning(section: Any) -> Any:

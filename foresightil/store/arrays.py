@@ -17,7 +17,7 @@ CHUNK_BYTES = 8 << 20
 WRITE_BYTES = 4 * CHUNK_BYTES
 
 type Rows = Mapping[str, np.ndarray]
-"""The same rows of each array."""
+"""Some rows of each array."""
 
 
 def write_arrays(path: Path, parts: Iterable[Rows], attributes: Mapping[str, Any] | None = None) -> None:
@@ -54,14 +54,19 @@ class Arrays:
             strict = {"read_missing_chunks": False}
             self._arrays = {name: group[name].with_config(strict) for name in self.attributes["arrays"]}
 
-    def read(self, rows: slice = slice(None)) -> dict[str, np.ndarray]:
+    def read(self, name: str, rows: slice = slice(None)) -> np.ndarray:
         with self._reading():
-            return {name: array[rows] for name, array in self._arrays.items()}
+            return self._arrays[name][rows]
 
-    @property
-    def rows_per_read(self) -> int:
+    def read_all(self) -> dict[str, np.ndarray]:
+        return {name: self.read(name) for name in self._arrays}
+
+    def length(self, name: str) -> int:
+        return self._arrays[name].shape[0]
+
+    def rows_per_read(self, name: str) -> int:
         """Enough that reading in turn decodes few chunks twice."""
-        return WRITE_BYTES // CHUNK_BYTES * min(array.chunks[0] for array in self._arrays.values())
+        return WRITE_BYTES // CHUNK_BYTES * self._arrays[name].chunks[0]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -22,7 +22,7 @@ class Features:
     shifts: np.ndarray
     """(n, views, cameras, 2) how far each view was moved right and down, with the frame 2 wide. View 0 is unmoved."""
     levels: np.ndarray
-    """(n, views, cameras, side, side, channels) uint8."""
+    """(n, views, cameras, side, side, channels) uint8, or int8 for a backbone whose features have a sign."""
     scales: np.ndarray
     """(n, views, cameras, 1, 1, channels) what one level is worth."""
 
@@ -45,7 +45,7 @@ class FeatureStore:
         self.manifest = manifest
         self.episodes = EpisodeStore(store, manifest.spec, manifest.dataset.crf)
         # The weights count by their content, wherever they were loaded from.
-        settings = manifest.settings.model_dump(exclude={"backbone": {"weights", "revision"}})
+        settings = manifest.settings.model_dump(exclude={"backbone": {"kind", "weights", "revision"}})
         key = hash_value([self.episodes.key, manifest.backbone and manifest.backbone.sha256, settings])
         self.key = f"v{FORMAT}-{key[:12]}"
         self.folder = store / "features" / self.key
@@ -64,4 +64,4 @@ class FeatureStore:
             write_arrays(draft, map(vars, parts))
 
     def get(self, episode: EpisodeUse) -> Features:
-        return Features(**Arrays(self.folder / episode.entry).read())
+        return Features(**Arrays(self.folder / episode.entry).read_all())

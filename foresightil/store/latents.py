@@ -1,8 +1,7 @@
-"""Episodes as the models train on them: a latent and an action for every frame."""
+"""Episodes as the models train on them: latents, and an action for every frame."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +17,11 @@ ROLLOUT_PREFIX = "rollout-"
 class LatentEpisode:
     use: EpisodeUse
     latents: np.ndarray
-    """(frames, views, tokens, dim)"""
+    """(frames, views, tokens, dim). Patches cannot be interpolated, so theirs are of the observed frames alone."""
     actions: np.ndarray
     """(frames, action size), in the robot's units."""
     observed: np.ndarray
-    """(frames,) False where the latent's visual part is interpolated."""
+    """(frames,) True for the frames that were encoded."""
 
 
 def is_rollout(episode_id: str) -> bool:
@@ -44,27 +43,41 @@ class LatentFile:
     def __init__(self, path: Path) -> None:
         self._arrays = Arrays(path)
         self.uses = [EpisodeUse.model_validate(use) for use in self._arrays.attributes["episodes"]]
+        self.rows = self._arrays.length("latents") if self.uses else 0
 
     def frame(self, episode_id: str, frame: int) -> np.ndarray | None:
-        """The unshifted view's latent, if there is such a frame."""
-        for use, start in zip(self.uses, accumulate((use.frames for use in self.uses), initial=0), strict=False):
+        """The unshifted view's latent, if there is such a frame; or that of the last one before it that has any."""
+        for use, frames, rows, observed in self._places():
             if use.id == episode_id and frame < use.frames:
-                return self._arrays.read(slice(start + frame, start + frame + 1))["latents"][0, 0]
+                row = rows.start + (frame if rows == frames else int(observed[: frame + 1].sum()) - 1)
+                return self._arrays.read("latents", slice(row, row + 1))[0, 0]
         return None
 
     def __iter__(self) -> Iterator[LatentEpisode]:
-        start = first = stop = 0
+        first = stop = 0
+        actions = self._arrays.read("actions") if self.uses else np.empty(0)
+        for use, frames, rows, observed in self._places():
+            if rows.stop > stop:
+                first, stop = rows.start, max(rows.stop, rows.start + self._arrays.rows_per_read("latents"))
+                held = self._arrays.read("latents", slice(first, stop))
+            yield LatentEpisode(use, held[rows.start - first : rows.stop - first], actions[frames], observed)
+
+    def _places(self) -> Iterator[tuple[EpisodeUse, slice, slice, np.ndarray]]:
+        """Each episode's frames, its rows of latents, and which frames were observed."""
+        observed = self._arrays.read("observed") if self.uses else np.empty(0)
+        frames = rows = slice(0)
         for use in self.uses:
-            if start + use.frames > stop:
-                first, stop = start, start + max(use.frames, self._arrays.rows_per_read)
-                held = self._arrays.read(slice(first, stop))
-            rows = slice(start - first, (start := start + use.frames) - first)
-            yield LatentEpisode(use, **{name: values[rows] for name, values in held.items()})
+            frames = slice(frames.stop, frames.stop + use.frames)
+            count = use.frames if self.rows == len(observed) else int(observed[frames].sum())
+            yield use, frames, (rows := slice(rows.stop, rows.stop + count)), observed[frames]
 
 
-def interpolate(frames: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row for every frame up to the last of `frames`, and which rows were given."""
-    every = np.arange(frames[-1] + 1)
-    position = np.interp(every, frames, np.arange(len(frames)))
+def observed_frames(frames: np.ndarray) -> np.ndarray:
+    return np.isin(np.arange(frames[-1] + 1), frames)
+
+
+def interpolate(frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A row for every frame up to the last of `frames`."""
+    position = np.interp(np.arange(frames[-1] + 1), frames, np.arange(len(frames)))
     before, share = position.astype(int), (position % 1).astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
-    return values[before] * (1 - share) + values[np.ceil(position).astype(int)] * share, np.isin(every, frames)
+    return values[before] * (1 - share) + values[np.ceil(position).astype(int)] * share

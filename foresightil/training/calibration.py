@@ -15,7 +15,6 @@ from foresightil.evaluation.statistics import paired_difference
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.settings import GateSettings
-from foresightil.training.loop import thinned
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 
@@ -97,13 +96,13 @@ def calibrate_on_held_out(
         frames = data.frames(ids)
         episodes += len(ids)
         decisions += int(((frames - data.first[frames]) % layout.execute == 0).sum())
-        frames = thinned(frames)
-        context, goals = data.context(frames), data.latent(data.last[frames])
-        for _ in range(IMAGINED_DECISIONS):
-            noise = torch.randn(len(frames), policy.config.components, device=data.device)
-            chunk = policy(context, goals, policy.config.temperature * noise)
-            prediction = lookahead.world_model(context, chunk)
-            scores.append(lookahead.uncertainty(context, chunk, prediction))
-            context = advanced(context, prediction.latent)
+        for at in data.parts(data.thinned(frames[data.observed[frames]] if layout.has_patches else frames)):
+            context, goals = data.context(at), data.latent(data.last[at])
+            for _ in range(IMAGINED_DECISIONS):
+                noise = torch.randn(len(at), policy.config.components, device=data.device)
+                chunk = policy(context, goals, policy.config.temperature * noise)
+                prediction = lookahead.world_model(context, chunk)
+                scores.append(lookahead.uncertainty(context, chunk, prediction))
+                context = advanced(context, prediction.latent)
     filling = min(1, episodes * (layout.context - 1) * (layout.stride // layout.execute) / decisions)
     return fit_curve([Sample(torch.cat(scores).cpu().numpy(), filling, 0)]), {"episodes": episodes}

@@ -1,4 +1,4 @@
-"""Train the encoder's keypoints, and encode episodes with them."""
+"""Fit the encoder, and encode episodes with it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from foresightil.errors import TrainingError
 from foresightil.models.base import Layout
+from foresightil.models.dinov2 import Dinov2Config
 from foresightil.models.encoder import Encoder, EncoderConfig
 from foresightil.models.layers import ResidualMLP, now_and_changes, spread
 from foresightil.progress import track
 from foresightil.settings import EncoderSettings, Timing
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.features import Features, FeatureStore
-from foresightil.store.latents import LatentEpisode, interpolate
+from foresightil.store.latents import LatentEpisode, interpolate, observed_frames
 from foresightil.training.familiar import fit_familiar
 from foresightil.training.features import load_backbone
 from foresightil.training.loop import Trainer, pick, thinned
@@ -42,13 +43,16 @@ def train_encoder(
     if not encoder.heads:
         return encoder.to(trainer.device), {}
 
-    # A warm start keeps the projections that its keypoints were learned on.
-    if not trainer.inherit_buffers("encoder", nn.ModuleList([encoder.cameras])):
+    # A warm start keeps the projections that its parents learned on.
+    if not trainer.inherit_buffers("encoder", heads := nn.ModuleList([encoder.cameras])):
         _fit_projections(encoder, store, episodes)
+    if encoder.layout.has_patches:
+        trainer.keep("encoder", heads)
+        return encoder.to(trainer.device), {}
     frames, grids, shifts = _load_grids(trainer, encoder, store, timeline, settings.steps * settings.batch)
     blind = F.pad(state[frames], (encoder.layout.visual, 0))[:, None]
     chunks = encoder.actions.encode(blind, actions[timeline.ahead(frames, timeline.handover)]).flatten(1)
-    motion = now_and_changes(state[timeline.behind(frames)][:, :, None])
+    motion = now_and_changes(state[timeline.behind(frames)][:, :, None])[:, 0]
     encoder.to(trainer.device)
     samples = (each.to(trainer.device) for each in (shifts, motion, chunks))
     return encoder, _fit_keypoints(trainer, encoder, settings, grids, *samples)
@@ -88,7 +92,7 @@ def _fit_keypoints(
     redraw = ResidualMLP(layout.visual + layout.state, len(scene_mean), HEAD_WIDTH, 1).to(trainer.device)
 
     def keypoints(row: Tensor, view: Tensor | int) -> Tensor:
-        return encoder.keypoints(grids[row, view], shifts[row, view])
+        return encoder.visual(grids[row, view], shifts[row, view])
 
     def loss() -> Tensor:
         row = pick(rows, settings.batch)
@@ -112,35 +116,48 @@ def _fit_keypoints(
 
 @torch.inference_mode()
 def encode_episode(encoder: Encoder, store: FeatureStore, episode: EpisodeUse) -> LatentEpisode:
-    state, actions = store.episodes.steps(episode)
-    keypoints, observed = np.zeros((episode.frames, 1, 0), np.float32), np.ones(episode.frames, bool)
+    (state, actions), patches = store.episodes.steps(episode), encoder.layout.has_patches
+    visual, observed = np.zeros((episode.frames, 1, 0), np.float32), np.ones(episode.frames, bool)
     if encoder.heads:
         features = store.get(episode)
-        found = np.empty((*features.shifts.shape[:2], encoder.layout.visual), np.float32)
-        for rows in _batches(len(found)):
+        observed, found = observed_frames(features.frames), []
+        for rows in _batches(len(features.frames)):
             shifts = torch.from_numpy(features.shifts[rows]).to(encoder.device)
-            points = encoder.keypoints(_projected(encoder, features, rows).flatten(0, 1), shifts.flatten(0, 1))
-            found[rows] = points.unflatten(0, shifts.shape[:2]).cpu().numpy()
-        keypoints, observed = interpolate(features.frames, found)
-    parts = keypoints, state[:, None].repeat(keypoints.shape[1], axis=1)
-    latents = encoder.latent(*(torch.from_numpy(part).to(encoder.device) for part in parts))
-    return LatentEpisode(episode, latents.cpu().numpy(), actions, observed)
+            seen = encoder.visual(_projected(encoder, features, rows).flatten(0, 1), shifts.flatten(0, 1))
+            seen = seen.unflatten(0, shifts.shape[:2])
+            found.append(_latents(encoder, seen, state[features.frames[rows]]).half() if patches else seen)
+        if patches:
+            return LatentEpisode(episode, torch.cat(found).cpu().numpy(), actions, observed)
+        visual = interpolate(features.frames, torch.cat(found).cpu().numpy())
+    return LatentEpisode(episode, _latents(encoder, torch.from_numpy(visual), state).cpu().numpy(), actions, observed)
+
+
+def _latents(encoder: Encoder, visual: Tensor, state: np.ndarray) -> Tensor:
+    """`visual` has every view."""
+    states = torch.from_numpy(state[:, None].repeat(visual.shape[1], axis=1))
+    return encoder.latent(visual.to(encoder.device), states.to(encoder.device))
 
 
 def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings) -> Encoder:
     spec = store.manifest.spec
-    execute = spec.steps(timing.execute)
+    backbone = load_backbone(store.manifest.settings.backbone) if spec.cameras else None
+    execute, visual, grid = spec.steps(timing.execute), 2 * settings.keypoints * len(spec.cameras), (1, 1, 1)
+    if backbone and isinstance(config := backbone.config, Dinov2Config):
+        visual, grid = min(settings.channels, config.channels), (len(spec.cameras), config.side, config.side)
+        # A stride must lead from one encoded frame to another.
+        every = spec.steps(store.manifest.settings.every)
+        execute = every * max(1, round(execute / every))
     stride = execute * timing.decisions_per_stride
     layout = Layout(
-        visual=2 * settings.keypoints * len(spec.cameras),
+        visual=visual,
         state=spec.state_size,
         action=spec.action_size,
         context=timing.context,
         chunk=max(stride, spec.steps(timing.chunk)),
         execute=execute,
         stride=stride,
+        grid=grid,
     )
-    backbone = load_backbone(store.manifest.settings.backbone) if spec.cameras else None
     sizes = {"keypoints": settings.keypoints, "width": settings.width}
     encoder = Encoder(EncoderConfig(spec=spec, layout=layout, backbone=backbone.config if backbone else None, **sizes))
     if backbone:
@@ -152,7 +169,9 @@ def _fit_projections(encoder: Encoder, store: FeatureStore, episodes: Sequence[E
     sample = []
     for episode in episodes[:PROJECTION_EPISODES]:  # in id order, which is a random one
         features = store.get(episode)
-        sample.append(_values(features, np.linspace(0, len(features.frames) - 1, PROJECTION_FRAMES, dtype=int))[:, 0])
+        sample.append(
+            _values(features, np.linspace(0, len(features.frames) - 1, PROJECTION_FRAMES, dtype=int))[:, 0].clone()
+        )
     for number, head in enumerate(encoder.heads):
         head.fit_projection(torch.cat([values[:, number] for values in sample]))
 
@@ -185,10 +204,11 @@ def _batches(count: int) -> list[np.ndarray]:
     return np.array_split(np.arange(count), -(-count // ROWS_PER_BATCH)) if count else []
 
 
-def _values(features: Features, rows: np.ndarray) -> Tensor:
-    return torch.from_numpy(features.levels[rows]).float().mul_(torch.from_numpy(features.scales[rows]))
+def _values(features: Features, rows: np.ndarray, device: torch.device | None = None) -> Tensor:
+    levels, scales = (torch.as_tensor(each[rows], device=device) for each in (features.levels, features.scales))
+    return levels.float().mul_(scales)
 
 
 def _projected(encoder: Encoder, features: Features, rows: np.ndarray) -> Tensor:
-    values = _values(features, rows).to(encoder.device)
+    values = _values(features, rows, encoder.device)
     return torch.stack([head.project(values[:, :, number]) for number, head in enumerate(encoder.heads)], dim=2)

@@ -13,14 +13,16 @@ from torch import Tensor
 
 from foresightil.errors import ForesightError
 from foresightil.files import WEIGHTS, hash_file
-from foresightil.models.backbone import CELL, Backbone
+from foresightil.models.backbone import Backbone
+from foresightil.models.dinov2 import Dinov2
+from foresightil.models.resnet import ResNet
 from foresightil.seeds import derive_seed
 from foresightil.settings import BackboneOrigin, BackboneSettings
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.features import Features, FeatureStore
 from foresightil.store.video import read_video
 
-FRAMES_PER_BATCH = 4
+FRAMES_PER_BATCH, PICTURES_PER_GPU_BATCH = 4, 192
 TINT = 0.5
 """How far each colour's gain varies by itself, beside all together."""
 
@@ -46,7 +48,10 @@ def identify_backbone(settings: BackboneSettings) -> BackboneOrigin:
 
 def load_backbone(settings: BackboneSettings) -> Backbone:
     with torch.random.fork_rng(devices=[]):  # features may be rebuilt in the middle of a training that must not notice
-        return Backbone.from_resnet(load_file(backbone_weights(settings)), settings.stages, settings.size)
+        weights = load_file(backbone_weights(settings))
+        if settings.kind == "dinov2":
+            return Dinov2.from_transformers(weights, settings.size)
+        return ResNet.from_timm(weights, settings.stages, settings.size)
 
 
 def extract_features(backbone: Backbone, store: FeatureStore, episode: EpisodeUse) -> Iterator[Features]:
@@ -55,13 +60,17 @@ def extract_features(backbone: Backbone, store: FeatureStore, episode: EpisodeUs
     shape = (len(frames), store.manifest.settings.views, len(spec.cameras), 2)
     # Up to a cell either way: a shift by whole cells would only move the grid.
     rng = np.random.default_rng(derive_seed("views", episode.id))
-    shifts = rng.integers(1 - CELL, CELL, shape)
+    shifts = rng.integers(1 - backbone.config.cell, backbone.config.cell, shape)
     lights = rng.uniform(-1, 1, (*shape[:3], 1)) + TINT * rng.uniform(-1, 1, (*shape[:3], 3))
     gains = np.exp(store.manifest.settings.relight * lights).astype(np.float32)
     shifts[:, 0], gains[:, 0] = 0, 1
+    if isinstance(backbone, Dinov2):
+        # Patches keep their view's shift and light, which must then last from a frame to those predicted from it.
+        shifts[:], gains[:] = shifts[0], gains[0]
+    size = FRAMES_PER_BATCH if backbone.pixel_mean.is_cpu else PICTURES_PER_GPU_BATCH // shape[1]
     videos = [read_video(store.episodes.video(episode, camera), frames) for camera in spec.cameras]
     done = 0
-    for batches in zip(*(batched(video, FRAMES_PER_BATCH) for video in videos), strict=True):
+    for batches in zip(*(batched(video, size) for video in videos), strict=True):
         rows = slice(done, done := done + len(batches[0]))
         found = [_quantised(backbone, batch, shifts[rows, :, n], gains[rows, :, n]) for n, batch in enumerate(batches)]
         levels, scales = (np.stack(parts, axis=2) for parts in zip(*found, strict=True))
@@ -76,8 +85,9 @@ def _quantised(
     views = shifted(pixels, torch.from_numpy(shifts).to(pixels.device))
     views.mul_(views.new_tensor(gains)[:, :, None, None]).clamp_(max=255)
     grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
-    step = grids.amax((2, 3), keepdim=True).clamp(min=1e-6) / 255
-    return (grids / step).round_().byte().cpu().numpy(), step.cpu().numpy()
+    kind = torch.int8 if isinstance(backbone, Dinov2) else torch.uint8
+    step = grids.abs().amax((2, 3), keepdim=True).clamp(min=1e-6) / torch.iinfo(kind).max
+    return (grids / step).round_().to(kind).cpu().numpy(), step.cpu().numpy()
 
 
 def shifted(pixels: Float[Tensor, "batch size size 3"], shifts: Tensor) -> Float[Tensor, "batch views size size 3"]:

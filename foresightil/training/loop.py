@@ -69,11 +69,11 @@ class Trainer:
             self.progress = 1 if warm else step / steps
             with precision:
                 value = loss()
-            losses.append(value.item())
-            self._require_finite(math.isfinite(losses[-1]), name, step)
             value.backward()
             schedule = min(step / WARM_UP_STEPS, 1, (steps + 1 - step) / (DECAY_SHARE * steps))
             optimiser.step(settings.learning_rate * schedule * (WARM_RATE if warm else 1))
+            losses.append(value.item())  # last, since it waits for a GPU
+            self._require_finite(math.isfinite(losses[-1]), name, step)
             if self.checkpoints and self.checkpoints.due(step == steps):
                 state = {"network": network.state_dict(), "optimiser": optimiser.state(), "losses": losses}
                 self.checkpoints.save(name, state | {"random": random_state(self.device)})
@@ -82,9 +82,11 @@ class Trainer:
         span = math.ceil(steps / CURVE_POINTS)
         self.curves[name] = [(end, math.fsum(losses[end - span : end]) / span) for end in range(span, steps + 1, span)]
         if kept:
-            self._trained |= {
-                f"{name}/{key}": value.contiguous().clone() for key, value in network.state_dict().items()
-            }
+            self.keep(name, network)
+
+    def keep(self, name: str, network: nn.Module) -> None:
+        """For a warm start to go on from."""
+        self._trained |= {f"{name}/{key}": value.contiguous().clone() for key, value in network.state_dict().items()}
 
     def inherit_buffers(self, name: str, network: nn.Module) -> bool:
         return self._inherit(name, dict(network.named_buffers()))
@@ -127,6 +129,6 @@ def pick(values: Tensor, count: int) -> Tensor:
     return values[torch.randint(len(values), (count,), device=values.device)]
 
 
-def thinned(frames: Tensor) -> Tensor:
+def thinned(frames: Tensor, most: int = MAX_AT_ONCE) -> Tensor:
     """An even sample that is small enough to work on at once."""
-    return frames[:: 1 + len(frames) // MAX_AT_ONCE]
+    return frames[:: 1 + len(frames) // most]

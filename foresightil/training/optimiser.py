@@ -13,6 +13,8 @@ from torch import Tensor, nn
 MOMENTUM, SQUARES_DECAY, COVARIANCE_DECAY = 0.9, 0.98, 0.9
 COVARIANCE_EVERY, BASIS_EVERY = 4, 50
 EARLY_BASIS_STEPS = (1, 4, 10, 20)
+COSTLY, COSTLY_BASIS_EVERY = 4e8, 200
+"""Past this many matrices times their side cubed, as in a transformer, finding bases would take most of the time."""
 MAX_BASIS = 640
 """A longer side is left unrotated, since rotating costs its square."""
 
@@ -54,6 +56,7 @@ class _Stack:
         self.squares = torch.zeros_like(self.momentum)
         count, inputs, _ = self.momentum.shape
         self.rotates = 1 < inputs <= MAX_BASIS
+        self.basis_every = COSTLY_BASIS_EVERY if count * inputs**3 > COSTLY else BASIS_EVERY
         if self.rotates:
             self.basis = torch.eye(inputs, device=self.momentum.device).repeat(count, 1, 1)
             self.covariance = torch.zeros_like(self.basis)
@@ -79,7 +82,7 @@ class _Stack:
     def _follow(self, gradient: Tensor, step: int) -> None:
         if step % COVARIANCE_EVERY == 0 or step < EARLY_BASIS_STEPS[-1]:
             self.covariance.baddbmm_(gradient, gradient.mT, beta=COVARIANCE_DECAY)
-        if step % BASIS_EVERY == 0 or step in EARLY_BASIS_STEPS:
+        if step % self.basis_every == 0 or step in EARLY_BASIS_STEPS:
             # On the CPU: MPS has no eigensolver, and CUDA's is slower at this size.
             covariance = self.covariance.cpu()
             size = covariance.diagonal(dim1=1, dim2=2).mean(1)[:, None, None]

@@ -4,12 +4,12 @@ import copy
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from foresightil.models.base import Latent
 from foresightil.models.policy import Policy, PolicyConfig
 from foresightil.settings import PolicySettings
-from foresightil.training.loop import Trainer, pick, thinned
+from foresightil.training.loop import Trainer, pick
 from foresightil.training.trajectories import Trajectories
 
 TEACHER_STEPS = 6
@@ -22,9 +22,10 @@ CHECK_SAMPLES = 4096
 def train_policy(
     trainer: Trainer, data: Trajectories, settings: PolicySettings, goal_per_episode: bool
 ) -> tuple[Policy, dict[str, float]]:
+    values = data.layout.chunk * data.layout.action
     config = PolicyConfig(
         layout=data.layout,
-        components=min(settings.components, data.layout.chunk * data.layout.action),
+        components=values if data.layout.has_patches else min(settings.components, values),
         width=settings.width,
         depth=settings.depth,
         tasks=data.tasks,
@@ -34,26 +35,30 @@ def train_policy(
     )
     teacher = Policy(config).to(trainer.device)
     frames = data.imitated(data.experts("train"))
-    teacher.fit_components(data.chunk(thinned(frames), data.handover))
+    teacher.fit_components(data.chunk(data.thinned(frames), data.handover))
     ends = data.ends_by_task(data.frames(data.experts("train")))
     any_end = data.ending_picker(ends)
-    teacher.goals.copy_(torch.stack([_typical(data.latent(each)) for each in ends]))
+    teacher.goals.copy_(torch.stack([_typical(data.latent(data.thinned(each))) for each in ends]))
     # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
     swap_goals = config.goal_conditioned and not goal_per_episode
 
     def condition(at: Tensor) -> Tensor:
         goals = data.latent(any_end(at) if swap_goals else data.last[at])
         context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
-        context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1])
+        context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])  # tokens share the state
         return teacher.condition(context, goals)
 
     def flow_loss(at: Tensor) -> Tensor:
         return teacher.flow_matching_loss(condition(at), data.chunk(at, data.handover))
 
     trainer.fit("policy", teacher, lambda: flow_loss(pick(frames, settings.batch)), settings, len(frames))
-    metrics = {"train_loss": float(flow_loss(pick(frames, CHECK_SAMPLES)))}
+
+    def checked(among: Tensor) -> float:
+        return float(data.each(lambda at: flow_loss(at).expand(len(at)), pick(among, CHECK_SAMPLES)).double().mean())
+
+    metrics = {"train_loss": checked(frames)}
     if held_out := data.experts("held_out"):
-        metrics["held_out_loss"] = float(flow_loss(pick(data.imitated(held_out), CHECK_SAMPLES)))
+        metrics["held_out_loss"] = checked(data.imitated(held_out))
 
     if settings.flow_steps > 1:
         return teacher, metrics
@@ -62,7 +67,7 @@ def train_policy(
         update={"steps": settings.distill_steps, "learning_rate": settings.learning_rate / 2}
     )
     batches = min(MAX_TARGET_BATCHES, trainer.steps(distilling, len(frames)) // REUSES_PER_TARGET + 1)
-    conditions = condition(pick(frames, batches * settings.batch))
+    conditions = data.each(condition, pick(frames, batches * settings.batch))
     noise = torch.randn(len(conditions), config.components, device=trainer.device)
     targets, rows = torch.empty_like(noise), torch.arange(len(noise), device=trainer.device)
     for part in rows.split(settings.batch):
@@ -73,7 +78,8 @@ def train_policy(
         part = pick(rows, settings.batch)
         return F.mse_loss(flow_map.flow(conditions[part], noise[part], steps=1), targets[part])
 
-    trainer.fit("flow map", flow_map, distillation_loss, distilling, len(frames))
+    # The conditions are read already, so only the network that follows them learns.
+    trainer.fit("flow map", nn.ModuleDict({"network": flow_map.network}), distillation_loss, distilling, len(frames))
     return flow_map, metrics
 
 

@@ -4,20 +4,21 @@ import numpy as np
 
 from foresightil.evaluation.closed_loop import Rollout
 from foresightil.store.catalog import EpisodeUse
-from foresightil.store.latents import ROLLOUT_PREFIX, LatentEpisode, interpolate
+from foresightil.store.latents import ROLLOUT_PREFIX, LatentEpisode, interpolate, observed_frames
 
 HELD_OUT_EVERY = 8
 
 
-def as_episode(number: int, rollout: Rollout, task: str) -> LatentEpisode:
+def as_episode(number: int, rollout: Rollout, task: str, has_patches: bool) -> LatentEpisode:
     """The rollout up to its last decision, after which nothing was observed."""
     decided_at = np.arange(len(rollout.latents)) * len(rollout.decisions[0].actions)
-    latents, observed = interpolate(decided_at, np.stack(rollout.latents)[:, None])
+    latents, observed = np.stack(rollout.latents)[:, None], observed_frames(decided_at)
+    latents = latents.astype(np.float16) if has_patches else interpolate(decided_at, latents)
     use = EpisodeUse(
         id=f"{ROLLOUT_PREFIX}{number}",
         role="play",
         task=task,
         split="train" if (number + 1) % HELD_OUT_EVERY else "held_out",
-        frames=len(latents),
+        frames=len(observed),
     )
-    return LatentEpisode(use, latents, np.stack(rollout.actions[: len(latents)]), observed)
+    return LatentEpisode(use, latents, np.stack(rollout.actions[: len(observed)]), observed)

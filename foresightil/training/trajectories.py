@@ -11,7 +11,10 @@ from foresightil.models.base import Chunk, Context, Latent, Layout
 from foresightil.models.encoder import Encoder
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.latents import LatentEpisode
+from foresightil.training.loop import thinned
 from foresightil.training.view_table import Room, ViewTable
+
+PATCHES_AT_ONCE, PATCH_SAMPLES = 1 << 15, 4096
 
 
 class Timeline:
@@ -84,9 +87,14 @@ class Timeline:
 
 class Trajectories(Timeline):
     def __init__(
-        self, uses: Sequence[EpisodeUse], episodes: Iterable[LatentEpisode], encoder: Encoder, room: Room
+        self,
+        uses: Sequence[EpisodeUse],
+        episodes: Iterable[LatentEpisode],
+        encoder: Encoder,
+        room: Room,
+        rows: int | None = None,
     ) -> None:
-        """The first of `episodes` has every view."""
+        """The first of `episodes` has every view. They have `rows` latents in all, if not one for each frame."""
         super().__init__(uses, encoder.layout, encoder.device)
         self.codec = encoder.actions
         actions, observed = [], []
@@ -100,19 +108,37 @@ class Trajectories(Timeline):
                 # A rollout has only the unshifted view.
                 yield torch.from_numpy(episode.latents.repeat(views // episode.latents.shape[1], axis=1))
 
-        self.latents = ViewTable(latents(), len(self.episode), room, self.device)
+        self.latents = ViewTable(latents(), rows or len(self.episode), room, self.device)
         self.views = self.latents.views
-        self._seen = torch.from_numpy(np.concatenate([use.was_seen() for use in uses])).to(self.device)
+        self.seen = torch.from_numpy(np.concatenate([use.was_seen() for use in uses])).to(self.device)
         self.actions, self.observed = (torch.from_numpy(np.concatenate(x)).to(self.device) for x in (actions, observed))
+        self._rows: Tensor | None = None
+        if self.layout.has_patches:
+            self._rows, self.seen = self.observed.cumsum(0) - 1, self.seen & self.observed
+
+    def imitated(self, ids: Collection[str]) -> Tensor:
+        frames = super().imitated(ids)
+        return frames if self._rows is None else frames[self.observed[frames]]
+
+    def thinned(self, frames: Tensor) -> Tensor:
+        return thinned(frames, PATCH_SAMPLES) if self.layout.has_patches else thinned(frames)
+
+    def parts(self, frames: Tensor) -> Sequence[Tensor]:
+        """Few enough in each that a transformer's activations fit in memory."""
+        return frames.split(max(1, PATCHES_AT_ONCE // self.layout.tokens)) if self.layout.has_patches else [frames]
+
+    def each(self, function: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
+        return torch.cat([function(part) for part in self.parts(frames)])
 
     def random_views(self, frames: Tensor) -> Tensor:
         return torch.randint_like(frames, self.views)
 
     def latent(self, frames: Tensor, views: Tensor | int = 0) -> Latent:
-        return self.latents[frames, views]
+        """A frame that has no patches gets those of the last one that has."""
+        return self.latents[frames if self._rows is None else self._rows[frames], views].float()
 
     def context(self, frames: Tensor, views: Tensor | None = None) -> Context:
-        return self.latents[self.behind(frames), 0 if views is None else views[:, None]]
+        return self.latent(self.behind(frames), 0 if views is None else views[:, None])
 
     def chunk(self, frames: Tensor, until: Tensor | None = None) -> Chunk:
         return self.codec.encode(self.latent(frames), self.actions[self.ahead(frames, until)])
@@ -124,12 +150,12 @@ class Trajectories(Timeline):
         """
         frames = self.frames(ids)
         frames = frames[frames + self.layout.stride <= self.last[frames]]
-        frames = frames[self._seen[self.behind(frames)].all(1) & self._seen[frames + self.layout.stride]]
+        frames = frames[self.seen[self.behind(frames)].all(1) & self.seen[frames + self.layout.stride]]
         return frames[self.observed[frames] & self.observed[frames + self.layout.stride]] if observed else frames
 
     def steps_to_next_seen(self, frames: Tensor) -> Tensor:
         """For the starts of transitions: 1, or a chunk's steps where only each chunk's first frame was seen."""
-        seen = self._seen.nonzero()[:, 0]
+        seen = self.seen.nonzero()[:, 0]
         return seen[torch.searchsorted(seen, frames, right=True)] - frames
 
     def with_transitions(self, ids: Collection[str]) -> list[str]:
@@ -150,7 +176,7 @@ class Trajectories(Timeline):
 
     def with_noise(self, latents: Tensor, spread: float) -> Tensor:
         """One draw for each sample, added to the visual part of all its frames, so that motion stays as it was."""
-        levels = 2 * spread * torch.rand(len(latents), 1, device=self.device)  # some samples stay sharp
-        noise = levels * torch.randn(len(latents), self.layout.dim, device=self.device)
-        noise[:, self.layout.visual :] = 0
-        return latents + noise.view(len(latents), *[1] * (latents.dim() - 2), -1)
+        levels = 2 * spread * torch.rand(len(latents), 1, 1, device=self.device)  # some samples stay sharp
+        noise = levels * torch.randn(len(latents), *latents.shape[-2:], device=self.device)
+        noise[..., self.layout.visual :] = 0
+        return latents + (noise if latents.dim() == noise.dim() else noise[:, None])

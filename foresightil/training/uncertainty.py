@@ -11,7 +11,7 @@ from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, log_s
 from foresightil.models.world_model import WorldModel
 from foresightil.settings import UncertaintySettings
 from foresightil.store.latents import recorded
-from foresightil.training.loop import Trainer, pick, thinned
+from foresightil.training.loop import Trainer, pick
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 from foresightil.training.world_model import error
@@ -30,8 +30,7 @@ def train_uncertainty(
     heads, unseen = [], []
     for world_model, split in world_models:
         heads.append(_train_network(trainer, data, world_model, split, settings))
-        if split.unseen:
-            at = thinned(data.require_transitions(split.unseen))
+        for at in data.parts(data.thinned(data.require_transitions(split.unseen))) if split.unseen else ():
             context, chunk = data.context(at), data.chunk(at)
             prediction = world_model(context, chunk)
             unseen.append((at, heads[-1].evidence(context, chunk, prediction), error(prediction.latent, data, at)))
@@ -59,10 +58,12 @@ def _train_network(
     trainer: Trainer, data: Trajectories, world_model: WorldModel, split: Split, settings: UncertaintySettings
 ) -> Uncertainty:
     head = Uncertainty(UncertaintyConfig(layout=data.layout, width=settings.width)).to(trainer.device)
-    frames = thinned(data.require_transitions(split.train))
-    context, chunk = data.context(frames), data.chunk(frames)
-    prediction = world_model(context, chunk)
-    clues, targets = head.clues(prediction), log_size(error(prediction.latent, data, frames))
+    frames, found = data.thinned(data.require_transitions(split.train)), []
+    for at in data.parts(frames):
+        prediction = world_model(context := data.context(at), chunk := data.chunk(at))
+        errors = error(prediction.latent, data, at)
+        found.append((context.mean(2, keepdim=True), chunk, head.clues(prediction), log_size(errors)))
+    context, chunk, clues, targets = map(torch.cat, zip(*found, strict=True))
     head.normalise.fit(clues)
     inputs, targets = head.inputs(context, chunk, head.normalise(clues)), targets - targets.mean()
     rows = torch.arange(len(frames), device=trainer.device)

@@ -50,7 +50,7 @@ def train_value(
         return vip + settings.straightening * turning_loss(at_now, at_following, at_third, third > following)
 
     trainer.fit(split.label("value"), model, loss, settings, len(frames), split.kept)
-    model.goals.copy_(torch.stack([model.embed(data.latent(each)).mean(0) for each in ends]))
+    model.goals.copy_(torch.stack([data.each(lambda at: model.embed(data.latent(at)), each).mean(0) for each in ends]))
     model.scale.copy_(spread(_values(model, data, pick(frames, SCALE_SAMPLES), goal_per_episode)))
     return model
 
@@ -65,5 +65,8 @@ def check_values(models: Sequence[tuple[Value, Split]], data: Trajectories, goal
 
 
 def _values(model: Value, data: Trajectories, frames: Tensor, goal_per_episode: bool) -> Tensor:
-    goals = model.embed(data.latent(data.last[frames])) if goal_per_episode else model.goals[data.task[frames]]
-    return model(data.latent(frames), goals)
+    def value(at: Tensor) -> Tensor:
+        goals = model.embed(data.latent(data.last[at])) if goal_per_episode else model.goals[data.task[at]]
+        return model(data.latent(at), goals)
+
+    return data.each(value, frames)

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from foresightil.models.base import Scores
 from foresightil.models.layers import root_mean_square, spread
-from foresightil.models.world_model import Prediction, WorldModel, WorldModelConfig
+from foresightil.models.world_model import Prediction, Step, WorldModel, WorldModelConfig
 from foresightil.progress import console
 from foresightil.settings import WorldModelSettings
 from foresightil.store.latents import is_rollout, recorded
-from foresightil.training.loop import Trainer, pick, thinned
+from foresightil.training.loop import Trainer, pick
 from foresightil.training.splits import Split, unseen
 from foresightil.training.trajectories import Trajectories
 
@@ -36,10 +36,14 @@ def train_world_model(trainer: Trainer, data: Trajectories, split: Split, settin
         if len(played):
             at = torch.where(torch.rand(batch, device=at.device) < settings.rollout_share, pick(played, batch), at)
         views = data.random_views(at)
-        return model.loss(data.context(at, views), data.chunk(at), data.latent(at + stride, views))
+        steps = []
+        for ahead in range(settings.unroll):
+            start, end = (torch.minimum(at + stride * count, data.last[at]) for count in (ahead, ahead + 1))
+            steps.append(Step(data.chunk(start), data.latent(end, views), (end - start == stride) & data.seen[end]))
+        return model.loss(data.context(at, views), steps)
 
     trainer.fit(split.label("world model"), model, loss, settings, len(frames) + len(played), split.kept)
-    model.doubt_scale.copy_(spread(model.doubt(predict(model, data, some))))
+    model.doubt_scale.copy_(spread(data.each(lambda at: model.doubt(predict(model, data, at)), some)))
     return model
 
 
@@ -64,8 +68,9 @@ def check_world_models(models: Sequence[tuple[WorldModel, Split]], data: Traject
     """The mean error on unseen episodes, and its share of the error of predicting that nothing changes."""
     errors, changes = [], []
     for model, split in models:
-        if split.unseen:
-            frames = thinned(data.require_transitions(recorded(split.unseen)))
+        for frames in (
+            data.parts(data.thinned(data.require_transitions(recorded(split.unseen)))) if split.unseen else ()
+        ):
             errors.append(error(predict(model, data, frames).latent, data, frames))
             changes.append(error(data.latent(frames), data, frames))
     mean_error, mean_change = (float(torch.cat(each).mean()) for each in (errors, changes))

@@ -17,8 +17,9 @@ def run(stage: Stage) -> None:
         decider = Decider(work.load(Encoder, "encoder"), work.load(Policy, "policy"))
         seeds = starts("rollouts", settings.seed, settings.rollouts.episodes)
         with closed_loop(settings.simulator, settings.threads) as loop:
-            rollouts = loop.run(decider, seeds, "rollouts", settings.rollouts.noise)
-        episodes = [as_episode(number, each, decider.policy.config.tasks[0]) for number, each in enumerate(rollouts)]
+            rollouts = loop.run(decider, seeds, "rollouts", settings.rollouts.noise, keep_latents=True)
+        task, has_patches = decider.policy.config.tasks[0], decider.encoder.layout.has_patches
+        episodes = [as_episode(number, each, task, has_patches) for number, each in enumerate(rollouts)]
     with replacing(stage.output("rollouts")) as draft:
         write_latents(draft, [episode.use for episode in episodes], episodes)
         work.record(draft)

@@ -1,0 +1,2 @@
+# Push-T with the large recipe's models.
+extends: [large, pusht]
