@@ -21,6 +21,10 @@ class DamagedError(ForesightError):
     """Something that the pipeline stored is no longer whole."""
 
 
+class WorkerError(ForesightError):
+    """A process that was doing part of the work is lost. Another try may well succeed."""
+
+
 class TrainingError(ForesightError):
     """There is too little to train on, or training diverged."""
 

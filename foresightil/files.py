@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from foresightil.errors import ForesightError
+from foresightil.errors import ForesightError, WorkerError
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 """A model's two files, as the Hub names them."""
@@ -19,15 +19,30 @@ HASH_SHOWN = 12
 """The characters of a hash that people are shown."""
 PARTIAL = ".partial-"
 """Starts the name of work in progress, which only a killed process leaves behind."""
+_permits: list[Path] = []
+
+
+@contextmanager
+def permitted_by(permit: Path) -> Iterator[None]:
+    """This process's writes land only while `permit` exists, and their drafts carry its name.
+
+    So whoever removes the permit, and then those drafts, is safe from a process that they can no longer reach.
+    """
+    _permits.append(permit)
+    try:
+        yield
+    finally:
+        _permits.pop()
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to build a file or folder at. It replaces `target` only if the block finishes."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=PARTIAL) as scratch:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=_draft_prefix()) as scratch:
         draft = Path(scratch, "new")
         yield draft
+        _require_permit()
         if target.is_dir():
             target.rename(Path(scratch, "old"))
         draft.replace(target)
@@ -48,6 +63,7 @@ def adding_folder(target: Path) -> Iterator[Path]:
     draft.mkdir()
     try:
         yield draft
+        _require_permit()
         try:
             draft.rename(target)
         except OSError:
@@ -64,7 +80,16 @@ def remove_folder(folder: Path) -> None:
 
 
 def _partial_beside(path: Path) -> Path:
-    return path.with_name(PARTIAL + uuid.uuid4().hex)
+    return path.with_name(_draft_prefix() + uuid.uuid4().hex)
+
+
+def _draft_prefix() -> str:
+    return PARTIAL + "".join(permit.name for permit in _permits)
+
+
+def _require_permit() -> None:
+    if not all(permit.exists() for permit in _permits):
+        raise WorkerError("This work was given up for lost, so its result is dropped.")
 
 
 def copy_folder(source: Path, target: Path) -> None:

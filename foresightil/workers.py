@@ -11,10 +11,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from foresightil.errors import ForesightError
+from foresightil.errors import WorkerError
 
 MANY, NEIGHBOURS = 64, 8
 _job: list[Callable[[Any], Any]] = []
+
+type Spread = Callable[[Callable[[Any], Any], Sequence[Any], int], Iterator[Any]]
+"""Does a job for each item, as `side_by_side` does. It may take any order, and repeat an item whose worker was lost."""
 
 
 def side_by_side[T, R](job: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
@@ -37,7 +40,7 @@ def worker_pool(workers: int, prepare: Callable[[], None] | None = None) -> Iter
     try:
         yield pool
     except BrokenProcessPool:
-        raise ForesightError("A worker process died. If memory ran out, lower `threads`; then run again.") from None
+        raise WorkerError("A worker process died. If memory ran out, lower `threads`; then run again.") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -84,6 +84,11 @@ class Workspace:
         """What is true only on this machine, and so stays out of git."""
         return self.root / ".foresightil"
 
+    @property
+    def attempts(self) -> Path:
+        """What the Prefect engine has handed to its workers."""
+        return self.local / "attempts"
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         from filelock import FileLock, Timeout  # late: it imports asyncio, and an audit takes no lock

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -39,6 +39,17 @@ def run(
             help="--warm continues from the last models for a quarter of the steps. --cold trains such models anew.",
         ),
     ] = None,
+    engine: Annotated[
+        Literal["dvc", "prefect"],
+        Option(help="dvc runs one stage after another. prefect spreads stages and episodes over Dask workers."),
+    ] = "dvc",
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="For prefect: a running Dask scheduler. Default: local workers.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, max=256, help="For prefect: how many local workers to start, or of a scheduler's to wait for."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Bring the pipeline up to date."""
@@ -46,7 +57,14 @@ def run(
     from foresightil.workspace import Workspace
 
     workspace = Workspace.find()
-    result = run_pipeline(workspace, stage, assignments or [], warm)
+    if engine == "prefect":
+        from foresightil.flows.engine import run_with_prefect
+
+        result = run_with_prefect(workspace, stage, assignments or [], warm, scheduler, workers)
+    elif scheduler is not None or workers:
+        raise ForesightError("--scheduler and --workers are for the Prefect engine. Add --engine prefect.")
+    else:
+        result = run_pipeline(workspace, stage, assignments or [], warm)
     if json:
         print_json(asdict(result))
         return

@@ -1,13 +1,9 @@
-"""Bring a workspace up to date, or say what would run.
-
-Stages run in this process and DVC records each, which spares every one a start of Python and of torch.
-"""
+"""Bring a workspace up to date, or say what would run. Whichever engine runs a stage, DVC records it."""
 
 import gc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from foresightil.errors import ForesightError
 from foresightil.params_file import assign, read_settings
@@ -18,7 +14,7 @@ from foresightil.pipeline.graph import SCAN, leading_to, read_graph, upstream
 from foresightil.pipeline.leftovers import remove_leftovers
 from foresightil.pipeline.pinned import unpin_parents
 from foresightil.pipeline.preflight import check_settings
-from foresightil.pipeline.stage import run_stage
+from foresightil.pipeline.stage import Stage
 from foresightil.pipeline.stages.scan import scan_files, write_scan
 from foresightil.pipeline.staleness import EPISODES_CHANGED, Staleness
 from foresightil.pipeline.warm import WarmStart
@@ -41,10 +37,68 @@ class RunResult:
     episodes_with_findings: int
 
 
+class Run:
+    """All of a run but its scheduling. An engine calls these from one thread, and takes no stage before its inputs."""
+
+    def __init__(self, workspace: Workspace, names: list[str], catalog: Catalog, warm: bool | None) -> None:
+        self.workspace, self.names = workspace, names
+        self.ran, self.counts = set[str](), Counter[str]()
+        self._catalog, self._warm, self._start = catalog, warm, WarmStart(workspace)
+        if warm:
+            self._start.begin(catalog)
+        elif warm is False:
+            unpin_parents(workspace)
+        # Models of a warm run that was given up halfway would be neither kind.
+        self._cold = warm is False or (warm is None and self._start.unfinished)
+        self._scanned, self._begun = scan_files(workspace, catalog), False
+        self._staleness = Staleness(workspace, self._scanned)
+
+    def is_due(self, name: str) -> bool:
+        return bool(self._staleness.reasons(name)) or (self._cold and self._start.started_warm(name))
+
+    def begin(self, name: str) -> Stage:
+        if not self._begun:
+            self.counts["retired"] = EpisodeChanges.since_last_run(self.workspace, self._catalog).retired
+            write_scan(self.workspace, self._scanned)
+            commit(self.workspace, SCAN)
+            self._begun = True
+        return Stage(self.workspace, name, self._start.parent(name) if self._warm else None)
+
+    def record(self, stage: Stage) -> None:
+        """DVC records the settings that are in the file now, which must be the ones that were used."""
+        now = read_settings(self.workspace.params)
+        for section in read_graph(self.workspace)[stage.name].params:
+            if getattr(now, section, None) != getattr(self.workspace.settings, section, None):
+                raise ForesightError(f"{section} changed in params.yaml during this run. Run again.")
+        commit(self.workspace, stage.name)
+        stage.tidy()
+        self._staleness.committed(stage.name)
+        self.ran.add(stage.name)
+        self.counts += stage.counts
+
+    def end(self) -> None:
+        if "uncertainty" in self.names and "value" in self.names:
+            self._start.end()
+
+
+def in_turn(run: Run) -> None:
+    """The DVC engine. Stages run in this process, which spares every one a start of Python and of torch."""
+    for name in filter(run.is_due, run.names):
+        run.record(run.begin(name).perform())
+        gc.collect()  # a stage's training data hangs in reference cycles
+
+
 def run_pipeline(
-    workspace: Workspace, target: str | None = None, assignments: Sequence[str] = (), warm: bool | None = None
+    workspace: Workspace,
+    target: str | None = None,
+    assignments: Sequence[str] = (),
+    warm: bool | None = None,
+    engine: Callable[[Run], None] = in_turn,
 ) -> RunResult:
-    """`warm` goes on from the last models if True; if False, it trains again those that were started so."""
+    """`warm` goes on from the last models if True; if False, it trains again those that were started so.
+
+    `engine` is called only if there is something to do.
+    """
     names = [name for name in leading_to(read_graph(workspace), target) if name != SCAN]
     with workspace.locked():
         check_settings(read_settings(workspace.params, assignments))
@@ -54,37 +108,18 @@ def run_pipeline(
         remove_leftovers(workspace)
         configure_dvc(workspace.root)
         undo_stopped_commit(workspace)
-        catalog, start = _catalog(workspace), WarmStart(workspace)
+        catalog = _catalog(workspace)
         (require_enough if "encoder" in names else require_any)(catalog.in_use)
         check_settings(workspace.settings, catalog.spec)
-        if warm:
-            start.begin(catalog)
-        elif warm is False:
-            unpin_parents(workspace)
-        # Models of a warm run that was given up halfway would be neither kind.
-        cold = warm is False or (warm is None and start.unfinished)
-        scanned = scan_files(workspace, catalog)
-        staleness, ran, counts = Staleness(workspace, scanned), list[str](), Counter[str]()
-        for name in names:
-            if not (staleness.reasons(name) or (cold and start.started_warm(name))):
-                continue
-            if not ran:
-                counts["retired"] = EpisodeChanges.since_last_run(workspace, catalog).retired
-                write_scan(workspace, scanned)
-                commit(workspace, SCAN)
-            counts += run_stage(
-                workspace, name, start.parent(name) if warm else None, partial(_record, workspace, name)
-            )
-            staleness.committed(name)
-            ran.append(name)
-            gc.collect()  # a stage's training data hangs in reference cycles
-        if "uncertainty" in names and "value" in names:
-            start.end()
+        run = Run(workspace, names, catalog, warm)
+        if any(map(run.is_due, names)):
+            engine(run)
+        run.end()
     return RunResult(
-        ran,
-        counts["converted"],
-        counts["encoded"],
-        counts["retired"],
+        [name for name in names if name in run.ran],
+        run.counts["converted"],
+        run.counts["encoded"],
+        run.counts["retired"],
         episodes_excluded=len(catalog.rows) - len(catalog.in_use),
         episodes_set_aside=sum(row.set_aside for row in catalog.rows),
         episodes_with_findings=sum(bool(row.findings) for row in catalog.in_use),
@@ -117,12 +152,3 @@ def _catalog(workspace: Workspace) -> Catalog:
         if cause:
             console.print(f"The source {label} cannot be read, so the episodes that it last held are kept. {cause}")
     return catalog
-
-
-def _record(workspace: Workspace, stage: str) -> None:
-    """DVC records the settings that are in the file now, which must be the ones that were used."""
-    now = read_settings(workspace.params)
-    for section in read_graph(workspace)[stage].params:
-        if getattr(now, section, None) != getattr(workspace.settings, section, None):
-            raise ForesightError(f"{section} changed in params.yaml during this run. Run again.")
-    commit(workspace, stage)

@@ -10,12 +10,15 @@ from foresightil.store.catalog import EpisodeUse
 from foresightil.store.episodes import EpisodeStore, convert_episodes
 from foresightil.store.refill import local_dataset, refill
 from foresightil.store.source_list import SourceList, SourceRecord
+from foresightil.workers import Spread
 from foresightil.workspace import Workspace
 
 IDS_SHOWN = 3
 
 
-def supply_episodes(workspace: Workspace, store: EpisodeStore, episodes: Sequence[EpisodeUse]) -> int:
+def supply_episodes(
+    workspace: Workspace, store: EpisodeStore, episodes: Sequence[EpisodeUse], spread: Spread | None = None
+) -> int:
     """Returns how many had to be converted."""
     missing = [episode for episode in episodes if episode not in store]
     # All of it, since the dataset is about to be replaced and may be this machine's only copy.
@@ -25,7 +28,7 @@ def supply_episodes(workspace: Workspace, store: EpisodeStore, episodes: Sequenc
         listed = {episode.id for episode in sources.shared(label)} if missing else set()
         if wanted := [episode for episode in missing if episode.id in listed and episode not in store]:
             try:
-                converted += _convert(sources, label, record, store, wanted)
+                converted += _convert(sources, label, record, store, wanted, spread)
                 cause = "Its copy here does not hold them."
             except SourceError as error:
                 cause = str(error)
@@ -45,13 +48,18 @@ def supply_episodes(workspace: Workspace, store: EpisodeStore, episodes: Sequenc
 
 
 def _convert(
-    sources: SourceList, label: str, record: SourceRecord, store: EpisodeStore, wanted: Sequence[EpisodeUse]
+    sources: SourceList,
+    label: str,
+    record: SourceRecord,
+    store: EpisodeStore,
+    wanted: Sequence[EpisodeUse],
+    spread: Spread | None,
 ) -> int:
     source = sources.open(label, record)
     sources.listing(label, record)
     try:
         workers = sources.workspace.settings.threads
-        return convert_episodes(source, sources.reading(record), sources.seen(label), store, wanted, workers)
+        return convert_episodes(source, sources.reading(record), sources.seen(label), store, wanted, workers, spread)
     except BrokenEpisodeError as error:
         sources.forget(label)
         raise SourceError(f"An episode is no longer as it was listed: {error}. Run again.") from None

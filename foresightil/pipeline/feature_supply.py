@@ -1,9 +1,13 @@
 """A feature store that makes whatever it lacks, and makes again whatever it finds damaged."""
 
-from collections.abc import Sequence
+import platform
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
-from foresightil.errors import DamagedError
+from foresightil.errors import DamagedError, SettingsError
 from foresightil.models.device import pick_device, prepare_process
 from foresightil.pipeline.episode_supply import supply_episodes
 from foresightil.pipeline.stage import Stage
@@ -11,7 +15,7 @@ from foresightil.progress import console, track
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.claims import claim
 from foresightil.store.features import FeatureManifest, Features, FeatureStore
-from foresightil.training.features import extract_features, load_backbone
+from foresightil.training.features import extract_features, identify_backbone, load_backbone
 
 
 class SuppliedFeatures(FeatureStore):
@@ -31,25 +35,55 @@ class SuppliedFeatures(FeatureStore):
 
     def _supply(self, episodes: Sequence[EpisodeUse], again: bool = True) -> None:
         stage = self._stage
-        stage.counts["converted"] += supply_episodes(stage.workspace, self.episodes, episodes)
+        stage.counts["converted"] += supply_episodes(stage.workspace, self.episodes, episodes, stage.spread)
         if not (self.manifest.spec.cameras and (missing := [each for each in episodes if each not in self])):
             return
-        prepare_process(stage.settings.threads)
-        backbone = load_backbone(self.manifest.settings.backbone).to(pick_device(stage.settings.device))
-
-        def encode(episode: EpisodeUse) -> bool:
-            try:
-                self.put(episode, extract_features(backbone, self, episode))
-            except DamagedError:
-                if not again:
-                    raise
-                self.episodes.drop(episode)
-            return episode in self
-
-        # An episode to a thread keeps decoding and writing busy too, and its result independent of their number.
-        with ThreadPoolExecutor(stage.settings.threads, initializer=prepare_process, initargs=(1,)) as pool:
-            encoded = sum(track(pool.map(encode, missing), "features", len(missing)))
-        prepare_process(stage.settings.threads)
+        store = FeatureStore(stage.workspace.store, self.manifest.model_copy(update={"episodes": [], "digests": {}}))
+        job, threads = Extraction(store, stage.settings.device, again), stage.settings.threads
+        done = stage.spread(job.alone, missing, threads) if stage.spread else job.in_threads(missing, threads)
+        encoded = sum(track(done, "features", len(missing)))
         stage.counts["encoded"] += encoded
         if encoded < len(missing):
             self._supply(missing, again=False)
+
+
+@dataclass
+class Extraction:
+    """An episode to a thread keeps decoding and writing busy too, and its result independent of their number."""
+
+    store: FeatureStore
+    device: str
+    again: bool
+    """Whether a damaged episode is only dropped, to be converted again."""
+
+    def in_threads(self, episodes: Sequence[EpisodeUse], threads: int) -> Iterator[bool]:
+        prepare_process(threads)
+        with ThreadPoolExecutor(threads, initializer=prepare_process, initargs=(1,)) as pool:
+            yield from pool.map(partial(self._encode, self._backbone), episodes)
+        prepare_process(threads)
+
+    def alone(self, episode: EpisodeUse) -> bool:
+        """In a process that does nothing else meanwhile."""
+        prepare_process(1)
+        return self._encode(self._backbone, episode)
+
+    @cached_property
+    def _backbone(self) -> Any:
+        manifest = self.store.manifest
+        # Another machine may find other weights under the same name, and their features would be kept for good.
+        if manifest.backbone and identify_backbone(manifest.settings.backbone).sha256 != manifest.backbone.sha256:
+            raise SettingsError(
+                f"On {platform.node()}, features.backbone.weights gives other weights than the features stage found. "
+                "Put the same ones there, or pin features.backbone.revision to a commit."
+            )
+        return load_backbone(manifest.settings.backbone).to(pick_device(self.device))
+
+    def _encode(self, backbone: Any, episode: EpisodeUse) -> bool:
+        try:
+            if episode not in self.store:
+                self.store.put(episode, extract_features(backbone, self.store, episode))
+        except DamagedError:
+            if not self.again:
+                raise
+            self.store.episodes.drop(episode)
+        return episode in self.store

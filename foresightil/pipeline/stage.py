@@ -3,10 +3,10 @@
 import platform
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from foresightil.bundle.checkpoint import hash_made
 from foresightil.errors import ForesightError
@@ -14,35 +14,48 @@ from foresightil.files import hash_value
 from foresightil.pipeline.graph import leading_to, read_graph
 from foresightil.pipeline.pinned import pinned_parent
 from foresightil.settings import Settings
+from foresightil.workers import Spread
 from foresightil.workspace import Workspace
 
 LIBRARIES = ("foresightil", "python", "torch", "numpy", "av")
 
 
-def run_stage(
-    workspace: Workspace, name: str, parent: Path | None = None, record: Callable[[], None] = lambda: None
-) -> Counter[str]:
-    """Its checkpoints stay until `record` has succeeded too. Returns how many episodes it converted and encoded."""
+def run_stage(workspace: Workspace, name: str, parent: Path | None = None) -> Counter[str]:
+    """Without recording it. Returns how many episodes it converted and encoded."""
     leading_to(read_graph(workspace), name)
-    stage = Stage(workspace, name, parent or pinned_parent(workspace, name))
-    import_module(f"foresightil.pipeline.stages.{name}").run(stage)
-    record()
-    for tidy in stage.tidying:
-        tidy()
+    stage = Stage(workspace, name, parent).perform()
+    stage.tidy()
     return stage.counts
 
 
 class Stage:
     def __init__(self, workspace: Workspace, name: str, parent: Path | None = None) -> None:
         """`parent` is the folder of the model that a warm start goes on from."""
-        self.workspace, self.name, self.parent = workspace, name, parent
+        self.workspace, self.name, self.parent = workspace, name, parent or pinned_parent(workspace, name)
         self.counts = Counter[str]()
         self.tidying: list[Callable[[], None]] = []
         self.libraries: tuple[str, ...] = ()
         """Those that its result depends on, beyond `LIBRARIES`."""
         self._declared = read_graph(workspace)[name]
         self.inputs_read: set[str] = set()
-        self.hash = cache(hash_made)
+        self.spread: Spread | None = None
+        """Takes its work on single episodes elsewhere."""
+        self._hashes: dict[Path, str] = {}
+
+    def perform(self) -> Self:
+        """A stage can be pickled, before and after, so that another process may do this."""
+        import_module(f"foresightil.pipeline.stages.{self.name}").run(self)
+        return self
+
+    def tidy(self) -> None:
+        """Its checkpoints stay until it has been recorded too."""
+        for tidy in self.tidying:
+            tidy()
+
+    def hash(self, path: Path) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = hash_made(path)
+        return self._hashes[path]
 
     @cached_property
     def settings(self) -> Settings:

@@ -23,7 +23,7 @@ from foresightil.store import statistics
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.listing import Reading, Seen
 from foresightil.store.video import CODEC, Encoding, read_frames, write_video
-from foresightil.workers import side_by_side
+from foresightil.workers import Spread, side_by_side
 
 FORMAT = 1
 STEPS, RECORD = "steps.parquet", "entry.json"
@@ -48,7 +48,8 @@ class EpisodeStore:
 
     def __contains__(self, episode: EpisodeUse) -> bool:
         """Whether it is there, with every file at its full length. What is there only in part is thrown away."""
-        entry = self.folder / episode.entry
+        if not (entry := self.folder / episode.entry).exists():
+            return False  # with nothing dropped: another process may be about to put it there
         try:
             if all((entry / name).stat().st_size == size for name, size in self.record(episode).sizes.items()):
                 return True
@@ -100,7 +101,13 @@ class EpisodeStore:
 
 
 def convert_episodes(
-    source: Source, reading: Reading, seen: Seen, store: EpisodeStore, wanted: Iterable[EpisodeUse], workers: int
+    source: Source,
+    reading: Reading,
+    seen: Seen,
+    store: EpisodeStore,
+    wanted: Iterable[EpisodeUse],
+    workers: int,
+    spread: Spread | None = None,
 ) -> int:
     """Those of `wanted` that were seen in the source. Returns how many."""
     by_entry = {use.entry: use for use in wanted}
@@ -108,13 +115,15 @@ def convert_episodes(
     listed = ((each.name, by_entry.pop(each.entry, None)) for each in seen.readable)
     if not (here := [(name, seen.stamps[name], use) for name, use in listed if use]):
         return 0
-    converted = side_by_side(partial(_convert, source, reading, store), here, workers)
+    converted = (spread or side_by_side)(partial(_convert, source, reading, store), here, workers)
     return len(list(track(converted, f"converting {source.path.name}", len(here))))
 
 
 def _convert(source: Source, reading: Reading, store: EpisodeStore, listed: tuple[str, str, EpisodeUse]) -> None:
     """`listed` has its name in the source, and its stamp from when it was given its id."""
     name, stamp, use = listed
+    if use in store:
+        return
     found = source.episode(name)
 
     def confirm() -> None:

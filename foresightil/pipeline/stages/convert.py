@@ -14,6 +14,6 @@ def run(stage: Stage) -> None:
     assert catalog.spec
     store = EpisodeStore(stage.workspace.store, catalog.spec, stage.settings.dataset.crf)
     claim(stage.workspace, "episodes", (f"{store.key}/{row.entry}" for row in catalog.rows if not row.broken))
-    stage.counts["converted"] += supply_episodes(stage.workspace, store, catalog.in_use)
+    stage.counts["converted"] += supply_episodes(stage.workspace, store, catalog.in_use, stage.spread)
     write_lerobot_dataset(stage.output("lerobot"), store, catalog.in_use)
     write_catalog(stage.output("catalog.parquet"), catalog)
