@@ -246,6 +246,7 @@ def test_the_card_keeps_its_owners_words_and_shows_tasks_as_text(hub, reacher_co
     assert "version v2" in card.text
     assert "version v1" not in card.text
     assert not set("<>|[]`$\n") & set(literal("<b>x</b> | [a](b) `$$`\n# y")[len("<code>") : -len("</code>")])
+    assert literal("see www.a.example or me@a.example!").count("<wbr>") == 2  # or each would become a link
 
 
 def test_lerobot_loads_the_dataset_by_id_and_the_bundle_pins_its_commit(hub, reacher_copy, tmp_path):

@@ -10,13 +10,22 @@ START, END = "<!-- foresightil: written by `publish` from here -->", "<!-- fores
 _OURS = re.compile(rf"^{re.escape(START)}\r?$.*?^{re.escape(END)}\r?$", re.MULTILINE | re.DOTALL)
 _FRONT = re.compile(r"\s*---\r?\n(.*?)\r?\n---[ \t]*(\r?\n|$)", re.DOTALL)
 _PLAIN = re.compile(r"[\w./:,'()+-]+( [\w./:,'()+-]+)*")
+_LINK = re.compile(r"(?=://|@)|(?<=www)(?=\.)", re.IGNORECASE)
 
 
 def literal(text: str) -> str:
     """For a name or a task, which must not become a link, a tag, a formula or another table cell."""
     if _PLAIN.fullmatch(text):
         return f"`{text}`"
-    return "<code>" + re.sub(r"[^\w ,]|_", lambda found: f"&#{ord(found[0])};", text) + "</code>"
+    return f"<code>{as_text(text)}</code>"
+
+
+def as_text(sentence: str) -> str:
+    """For a sentence that may hold such a name."""
+    # Markdown finds addresses even in escaped text, unless a tag parts them.
+    return "<wbr>".join(
+        re.sub(r"[^\w ,]|_", lambda found: f"&#{ord(found[0])};", part) for part in _LINK.split(sentence)
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -48,3 +48,5 @@ class Publication(Record):
     results: Results | None
     dataset: HubCommit | None
     trials: list[TrialResults] = Field(default_factory=list)
+    best: dict[str, str] = Field(default_factory=dict)
+    """For each measure of `publish --if-no-worse`, an earlier version that did better, if one did."""

@@ -10,12 +10,28 @@ from foresightil.errors import ForesightError
 
 if TYPE_CHECKING:
     from foresightil.bundle.publication import Publication
+    from foresightil.evaluation.verdict import Verdict
+
+RepoArgument = Annotated[str, Argument(metavar="REPO_ID", help="OWNER/NAME on the Hub.")]
+PublicOption = Annotated[bool, Option("--public", help="Make new repositories public, and allow public ones.")]
+DatasetOption = Annotated[str | None, Option(metavar="REPO_ID", help="Publish the LeRobot dataset there too.")]
+ErrorTolerance = Annotated[
+    float | None, Option(metavar="SHARE", help="How much the held-out action error may rise. Default: 0.05, or 5%.")
+]
+ScoreTolerance = Annotated[
+    float | None, Option(metavar="SCORE", help="How far the simulator's score may fall. Default: 0.02.")
+]
 
 
 def publish(
-    repo: Annotated[str, Argument(metavar="REPO_ID", help="OWNER/NAME on the Hub.")],
-    public: Annotated[bool, Option("--public", help="Make new repositories public, and allow public ones.")] = False,
-    dataset: Annotated[str | None, Option(metavar="REPO_ID", help="Publish the LeRobot dataset there too.")] = None,
+    repo: RepoArgument,
+    public: PublicOption = False,
+    dataset: DatasetOption = None,
+    if_no_worse: Annotated[
+        bool, Option("--if-no-worse", help="First compare it with what is published, and refuse if it is worse.")
+    ] = False,
+    error_tolerance: ErrorTolerance = None,
+    score_tolerance: ScoreTolerance = None,
     json: JsonOption = False,
 ) -> None:
     """Publish the bundle as the repository's next version. It is private by default."""
@@ -23,19 +39,30 @@ def publish(
     from foresightil.workspace import Workspace
 
     workspace = Workspace.find()
-    outcome = publishing.publish(workspace, repo, public, dataset)
+    tolerance = None
+    if if_no_worse:
+        from foresightil.evaluation.verdict import Tolerance
+
+        tolerance = Tolerance.given(error_tolerance, score_tolerance)
+    elif (error_tolerance, score_tolerance) != (None, None):
+        raise ForesightError("A tolerance goes with --if-no-worse. Nothing was published.")
+    try:
+        outcome = publishing.publish(workspace, repo, public, dataset, tolerance)
+    except publishing.RefusedError as refusal:
+        print_json({"repo": repo, "new": False, "verdict": refusal.verdict}) if json else print_figures(refusal.verdict)
+        raise ForesightError(f"{refusal} Without --if-no-worse it is published all the same.") from None
     publication, is_public = outcome.publication, outcome.repositories[0].public
     version = publication.version
     if json:
         details = publication.model_dump(include={"version", "bundle", "dataset"})
+        details |= {"verdict": outcome.verdict} if if_no_worse else {}
         print_json({"repo": repo, **details, "new": outcome.is_new, "public": is_public})
         return
-    if not outcome.is_new:
-        newer = f" The newest version is {outcome.newest}." * (outcome.newest != version)
-        print(f"Bundle {short(publication.bundle)} is already published as {repo}@{version}. Nothing changed.{newer}")
-    else:
-        how = "publicly" if is_public else "privately"
-        print(f"Published bundle {short(publication.bundle)} as {repo}@{version}, {how}.")
+    if outcome.verdict:
+        print_figures(outcome.verdict)
+        say(outcome.verdict.reason)
+    print(outcome.headline())
+    if outcome.is_new:
         if publication.dataset:
             print(f"Its dataset is {publication.dataset.repo}, at commit {publication.dataset.commit}.")
         if workspace.settings.simulator and not publication.results:
@@ -81,6 +108,12 @@ def pull(
         print_table(header, ([at.version, *_figures(each)] for at, each in found.items()))
     else:
         print(f"{repo} has no versions yet.")
+
+
+def print_figures(verdict: "Verdict") -> None:
+    if verdict.findings:
+        print_table(*verdict.table())
+        print()
 
 
 def _figures(publication: "Publication | None") -> list[str]:

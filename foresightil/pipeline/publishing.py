@@ -2,27 +2,27 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from foresightil.bundle.card import dataset_card, model_card
+from foresightil.bundle.card import model_card
 from foresightil.bundle.inventory import Inventory
 from foresightil.bundle.layout import CALIBRATION, CARD, EPISODES, LINEAGE, PUBLICATION, BundleFiles, listed
 from foresightil.bundle.lineage import Lineage
-from foresightil.bundle.markdown import is_ours
 from foresightil.bundle.publication import Publication, Results, Summary
 from foresightil.bundle.published import Published, publications, version_number
-from foresightil.bundle.records import HubCommit
 from foresightil.bundle.repository import Repository
 from foresightil.errors import BundleError, HubError
 from foresightil.evaluation.trial_series import kept_results, ledger_folder
-from foresightil.files import CONFIG, HASH_SHOWN, file_names
+from foresightil.files import CONFIG, HASH_SHOWN
+from foresightil.pipeline.dataset_upload import dataset_repository, upload_dataset
 from foresightil.pipeline.driver import stale_stages
 from foresightil.pipeline.graph import leading_to, read_graph
+from foresightil.pipeline.growth import only_grown
 from foresightil.pipeline.history import History
 from foresightil.workspace import Workspace
 
-LEROBOT_TAG = "v3.0"
-DATASET_FOLDERS = ("data", "meta", "videos")
+if TYPE_CHECKING:
+    from foresightil.evaluation.verdict import Tolerance, Verdict
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,41 @@ class Outcome:
     is_new: bool
     newest: str
     repositories: list[Repository]
+    episodes: list[str]
+    verdict: "Verdict | None" = None
+
+    def headline(self) -> str:
+        bundle, version, models = self.publication.bundle[:HASH_SHOWN], self.publication.version, self.repositories[0]
+        if self.is_new:
+            return (
+                f"Published bundle {bundle} as {models.repo}@{version}, {'publicly' if models.public else 'privately'}."
+            )
+        newer = f" The newest version is {self.newest}." * (self.newest != version)
+        return f"Bundle {bundle} is already published as {models.repo}@{version}. Nothing changed.{newer}"
 
 
-def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str | None = None) -> Outcome:
+class RefusedError(BundleError):
+    """The bundle is not shown to be no worse than what is published."""
+
+    def __init__(self, verdict: "Verdict") -> None:
+        super().__init__(f"Bundle {verdict.bundle[:HASH_SHOWN]} was not published. {verdict.reason}")
+        self.verdict = verdict
+
+
+def publish(
+    workspace: Workspace,
+    repo: str,
+    public: bool = False,
+    dataset: str | None = None,
+    tolerance: "Tolerance | None" = None,
+    may_have_grown: bool = False,
+) -> Outcome:
+    """With `tolerance`, only if it is no worse. With `may_have_grown`, episodes that came since its run may wait."""
     with workspace.locked():
-        bundle = _finished_bundle(workspace)
+        bundle = _finished_bundle(workspace, may_have_grown)
         parts, lineage, inventory = bundle.read_all(), Lineage.of(bundle, LINEAGE), Inventory.of(bundle, EPISODES)
         results, calibration = History(workspace).results(bundle.id), json.loads(parts[CALIBRATION])
-        models = Repository(repo, "model", public)
-        data = None if dataset is None else _dataset_repository(dataset, public)
+        models, data = look_at(repo, public, dataset)
         repositories, earlier = [models, *filter(None, [data])], publications(repo) if models.head else {}
         number = max((version_number(each.version) for each in earlier), default=0)
         same = [each for each in earlier.values() if each and each.bundle == bundle.id]
@@ -52,9 +78,10 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
         trials = [fullest[name] for name in sorted(fullest)]
         for each in reversed(same):
             if each.trials == trials and not _adds_to(each, results, data):
-                return Outcome(each, False, f"v{number}", repositories)
+                return Outcome(each, False, f"v{number}", repositories, [*lineage.episodes])
 
         on_main = _last_upload(models, {*parts, CONFIG})
+        verdict, best = _guard(workspace, bundle, models, earlier, tolerance)
         for repository in repositories:
             repository.create()
         publication = Publication(
@@ -67,7 +94,8 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
             ),
             results=results,
             trials=trials,
-            dataset=_upload_dataset(data, workspace.data / "lerobot", inventory) if data else None,
+            best=best,
+            dataset=upload_dataset(data, workspace.data / "lerobot", inventory) if data else None,
         )
         # The same upload, lacking only its tag, keeps its number. Otherwise that may be a deleted version's.
         if publication != on_main or version_number(publication.version) <= number:
@@ -77,11 +105,46 @@ def publish(workspace: Workspace, repo: str, public: bool = False, dataset: str 
         commit = models.commit(files, f"Publish {publication.version}: bundle {bundle.id[:HASH_SHOWN]}")
         models.require_files(commit, set(files))
         models.tag(publication.version, commit)
-        return Outcome(publication, True, publication.version, repositories)
+        return Outcome(publication, True, publication.version, repositories, [*lineage.episodes], verdict)
 
 
-def _finished_bundle(workspace: Workspace) -> BundleFiles:
+def look_at(repo: str, public: bool, dataset: str | None) -> tuple[Repository, Repository | None]:
+    """The repositories of the models and of the dataset, or why they may not be written to."""
+    return Repository(repo, "model", public), None if dataset is None else dataset_repository(dataset, public)
+
+
+def _guard(
+    workspace: Workspace,
+    bundle: BundleFiles,
+    models: Repository,
+    earlier: dict[Published, Publication | None],
+    tolerance: "Tolerance | None",
+) -> tuple["Verdict | None", dict[str, str]]:
+    """The verdict, and the versions that later bundles are held to. A person's own choice starts those afresh."""
+    last = next(reversed(earlier), None)
+    publication = earlier[last] if last else None
+    if publication and publication.bundle == bundle.id:
+        return None, publication.best
+    if tolerance is None:
+        return None, {}
+    from foresightil.evaluation.verdict import best_after  # late, since these import torch
+    from foresightil.pipeline.judging import judge
+
+    if not last and models.head and CONFIG in models.files and PUBLICATION not in models.files:
+        last = Published(models.repo, "main", models.head)  # uploaded by other means, and what `pull` gives
+    tagged = {each.version: each for each in earlier}
+    best = (
+        {measure: tagged[name] for measure, name in publication.best.items() if name in tagged} if publication else {}
+    )
+    if not (verdict := judge(workspace, bundle, last, best, tolerance)).no_worse:
+        raise RefusedError(verdict)
+    return verdict, best_after(verdict.findings)
+
+
+def _finished_bundle(workspace: Workspace, may_have_grown: bool) -> BundleFiles:
     stale = stale_stages(workspace)
+    if may_have_grown and "convert" in stale and only_grown(workspace):
+        stale = {}
     if first := next((name for name in leading_to(read_graph(workspace), "bundle") if name in stale), None):
         state = "is stale" if (workspace.data / "bundle").exists() else "is not built yet"
         raise BundleError(
@@ -113,34 +176,3 @@ def _last_upload(models: Repository, names: set[str]) -> Publication | None:
             f"{models.repo} holds another kind of model, which would be overwritten. Name another."
         ) from None
     return None
-
-
-def _dataset_repository(repo: str, public: bool) -> Repository:
-    data = Repository(repo, "dataset", public)
-    if any(name.partition("/")[0] in DATASET_FOLDERS for name in data.files) and not is_ours(data.card()):
-        raise HubError(
-            f"The Hub's dataset {repo} holds data that `publish` did not put there, and would replace. Name another."
-        )
-    return data
-
-
-def _upload_dataset(data: Repository, folder: Path, inventory: Inventory) -> HubCommit:
-    # The card comes first: it marks the data as ours, should the upload break off between its commits.
-    data.commit({CARD: dataset_card(data.card(), data.repo, inventory)}, "Write the card")
-    names = set(file_names(folder))
-    with data.writing():
-        commit = data.api.upload_folder(
-            repo_id=data.repo,
-            repo_type="dataset",
-            folder_path=folder,
-            ignore_patterns=[".*", "*/.*"],
-            delete_patterns=[f"{name}/*" for name in DATASET_FOLDERS],
-            commit_message=f"Publish {len(inventory.episodes)} episodes",
-        ).oid
-        data.require_files(commit, names)
-        # LeRobot loads a dataset's id at this tag, so it moves only once everything is there.
-        if (tagged := data.commit_at(LEROBOT_TAG)) not in (None, commit):
-            data.api.delete_tag(data.repo, tag=LEROBOT_TAG, repo_type="dataset")
-    if tagged != commit:
-        data.tag(LEROBOT_TAG, commit)
-    return HubCommit(repo=data.repo, commit=commit)
