@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, serving, trial
+from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, schedule, serving, trial
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
@@ -35,6 +35,7 @@ for command in (
     trial.trial,
     hub.publish,
     hub.pull,
+    schedule.schedule,
     audit.audit,
     episodes.gc,
 ):
