@@ -30,9 +30,10 @@ from foresightil.workspace import Workspace
 PATIENCE_SECONDS = 30
 """With no worker at all, unless the user has asked to wait."""
 CHECK_SECONDS, END_SECONDS = 300, 5
+POLLS_PER_COUNT = 8
 AS_HERE = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_")
 """A nanny sets these, and they change speed or last digits."""
-SHORT_SPIN = {"GOMP_SPINCOUNT": "10000", "KMP_BLOCKTIME": "1"}
+SHORT_SPIN = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "1"}
 """An idle OpenMP thread otherwise spins for milliseconds, on a core that the stage beside it needs."""
 
 
@@ -67,8 +68,8 @@ class Cluster:
 
     def prepare(self, workers: int) -> None:
         self.folder.mkdir(parents=True)
-        self._store_mark.mkdir(parents=True)
         self._await_workers(workers)
+        self._mark_store()
         try:
             answers = self._client.run(check_worker, self._session, callback_timeout=CHECK_SECONDS)
         except Exception as error:  # whatever unpickling it raised there
@@ -86,6 +87,7 @@ class Cluster:
         self._require_running()
         folder = self.folder / f"{self._id}{uuid.uuid4().hex[:12]}"
         folder.mkdir()
+        self._mark_store()
         try:
             task = pickle.dumps(partial(attempt, folder, call))
             future = self._client.submit(run_task, self._session, task, key=f"{name}-{folder.name}")
@@ -104,6 +106,11 @@ class Cluster:
         shutil.rmtree(self.folder, ignore_errors=True)
         remove_drafts(self._workspace, self._id)
 
+    def _mark_store(self) -> None:
+        """Again and again, since others who share the store clear away what has long been untouched."""
+        self._store_mark.mkdir(parents=True, exist_ok=True)
+        os.utime(self._store_mark)
+
     def _follow(self, future: Future, output: Path) -> Answer:
         shown, polls = 0, 0
         try:
@@ -114,12 +121,12 @@ class Cluster:
                     if future.done():  # the task's own
                         return future.result()
                 except (KilledWorker, CancelledError):
-                    self._threads()
+                    self._threads()  # which says so if it is the scheduler that was lost
                     raise WorkerError("A worker was lost.") from None
                 finally:
                     shown = self._board.follow(output, shown)
                 self._require_running()
-                if not (polls := polls + 1) % 8:
+                if not (polls := polls + 1) % POLLS_PER_COUNT:
                     self._await_workers(1)
         finally:
             self._board.forget(output)

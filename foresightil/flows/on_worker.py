@@ -115,8 +115,10 @@ class _Processes:
         key = self._session.key
         try:
             with suppress(OSError):
-                while (await self._worker.scheduler.get_task_status(keys=[key]))[key]:
-                    await asyncio.sleep(WATCH_SECONDS)
+                while not self._ended:
+                    await asyncio.sleep(WATCH_SECONDS)  # first, since the future may still be on its way
+                    if not (await self._worker.scheduler.get_task_status(keys=[key]))[key]:
+                        break
         finally:
             self.end()
             _sessions.pop((self._worker.address, key))

@@ -6,8 +6,9 @@ import secrets
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import httpx
 from prefect import get_client
@@ -50,31 +51,41 @@ def _require_answer(url: str) -> None:
 def _temporary_server() -> Iterator[None]:
     """Prefect's own would outlive a killed run, write to its terminal, and let in every user of the machine."""
     console.print("Starting a temporary Prefect server.")
-    password = secrets.token_hex()
+    listener, login = socket.create_server((LOOPBACK, 0)), f"run:{secrets.token_hex()}"
+    remedy = "`prefect server start` may show why; or set PREFECT_API_URL to a server that runs."
+    with own_server("foresightil.flows.temporary_server", listener, login, remedy):
+        yield
+
+
+@contextmanager
+def own_server(
+    module: str, listener: socket.socket, login: str, remedy: str, settings: Mapping[str, str] = {}, **options: Any
+) -> Iterator[str]:
+    """Have `module` serve on `listener` until its standard input closes, and use it. Yields its address.
+
+    It takes none of the user's Prefect settings. `options` are for `Popen`.
+    """
     bypassed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
     os.environ["no_proxy"] = bypassed if LOOPBACK in bypassed or bypassed == "*" else f"{bypassed},{LOOPBACK}"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    with socket.create_server((LOOPBACK, 0)) as listener:
-        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/api"
+    environment |= {**settings, "PREFECT_SERVER_API_AUTH_STRING": login, "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+    with listener:
+        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", "foresightil.flows.temporary_server", str(listener.fileno())],
-            env=environment | {"PREFECT_SERVER_API_AUTH_STRING": f"run:{password}"},
+            [sys.executable, "-P", "-m", module, str(listener.fileno())],
+            env=environment,
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
-            start_new_session=True,  # Ctrl-C is ours to handle
+            start_new_session=True,  # it must outlast Ctrl-C, to hear how the run ended
+            **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options,
         )
-    with server, temporary_settings({"api.url": url, "api.auth_string": f"run:{password}", "api.key": None}):
+    with server, temporary_settings({"api.url": f"{url}/api", "api.auth_string": login, "api.key": None}):
         try:
-            httpx.get(f"{url}/health", timeout=START_SECONDS, trust_env=False)  # it waits in the listener's queue
+            httpx.get(f"{url}/api/health", timeout=START_SECONDS, trust_env=False)  # it waits in the listener's queue
         except httpx.TransportError:
-            raise ForesightError(
-                "The temporary Prefect server did not start. `prefect server start` may show why; "
-                "or set PREFECT_API_URL to a server that runs."
-            ) from None
+            raise ForesightError(f"The Prefect server did not start. {remedy}") from None
         try:
-            yield
+            yield url
         finally:  # or they would keep calling a server that is gone
             EventsWorker.drain_all(DRAIN_SECONDS)
             APILogWorker.drain_all(DRAIN_SECONDS)

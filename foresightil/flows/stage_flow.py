@@ -14,12 +14,13 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import httpx
 from prefect import Task, flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectConcurrentFuture
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from foresightil.errors import ForesightError, WorkerError
+from foresightil.errors import ForesightError, SourceError, WorkerError
 from foresightil.files import write_text
 from foresightil.flows.artifacts import show_audit, show_metrics
 from foresightil.flows.cluster import Cluster
@@ -46,7 +47,12 @@ def run_flow(run: Run, cluster: Cluster) -> None:
         finally:
             cluster.stopping.set()  # Prefect waits for every task
 
-    pipeline()
+    try:
+        pipeline()
+    except httpx.HTTPError as error:
+        raise ForesightError(
+            f"The Prefect server stopped answering ({type(error).__name__}). Run again; finished work is kept."
+        ) from None
 
 
 class StageFlow:
@@ -98,8 +104,12 @@ class StageFlow:
                 group = items[sent : sent + min(MOST_IN_GROUP, math.ceil((len(items) - sent) / at_once))]
                 name = f"{stage}, episodes {sent + 1} to {(sent := sent + len(group))}"
                 running[name] = self._submit(f"{stage}-episodes", name, partial(do_each, file, group))
-            with self._explaining(name := _first_done(running)):
-                results = running.pop(name).result()
+            try:
+                with self._explaining(name := _first_done(running)):
+                    results = running.pop(name).result()
+            except SourceError:  # the stage goes on to look elsewhere for what the store then lacks
+                wait([each.wrapped_future for each in running.values()])
+                raise
             yield from results
 
     def _submit(self, kind: str, name: str, call: Callable[[], Any], after: Sequence[Any] = ()) -> Submitted:

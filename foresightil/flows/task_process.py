@@ -41,6 +41,8 @@ def perform(stage: Stage) -> Stage:
     _load.cache_clear()
     stage.perform()
     gc.collect()  # a stage's training data hangs in reference cycles
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()  # the next stage on this GPU may be another worker's
     return stage
 
 

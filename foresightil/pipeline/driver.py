@@ -70,7 +70,9 @@ class Run:
         for section in read_graph(self.workspace)[stage.name].params:
             if getattr(now, section, None) != getattr(self.workspace.settings, section, None):
                 raise ForesightError(f"{section} changed in params.yaml during this run. Run again.")
-        commit(self.workspace, stage.name)
+        # DVC appends a stage that it records for the first time, and leaves the others in place.
+        later = self.names[self.names.index(stage.name) + 1 :] if self._staleness.is_new(stage.name) else []
+        commit(self.workspace, stage.name, [name for name in later if name in self.ran])
         stage.tidy()
         self._staleness.committed(stage.name)
         self.ran.add(stage.name)

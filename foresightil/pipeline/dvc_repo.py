@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -34,13 +34,18 @@ def lock_file(workspace: Workspace) -> Path:
     return before if (before := _lock_before(workspace)).exists() else workspace.root / LOCK
 
 
-def commit(workspace: Workspace, stage: str) -> None:
-    """Record a stage that has just run, and put its outputs in DVC's cache."""
+def commit(workspace: Workspace, stage: str, after: Sequence[str] = ()) -> None:
+    """Record a stage that has just run, and put its outputs in DVC's cache.
+
+    `after` are stages that overtook it. They are listed after it, so that the lock file does not show who was faster.
+    """
     lock = workspace.root / LOCK
     with replacing(_lock_before(workspace)) as draft:
         draft.write_bytes(lock.read_bytes() if lock.exists() else b"")
     with open_repo(workspace) as repo:
         repo.commit(stage, force=True, relink=False)
+        if after:
+            _move_last(lock, after)
     _lock_before(workspace).unlink()
 
 
@@ -80,6 +85,14 @@ def past_datasets(workspace: Workspace) -> Iterator[Any]:
         with _failures():
             files = DVCFileSystem(str(workspace.root), rev=commit_hash)
         yield partial(open_file, files)
+
+
+def _move_last(lock: Path, stages: Sequence[str]) -> None:
+    from dvc.utils.serialize import modify_yaml
+
+    with modify_yaml(str(lock)) as content:
+        for stage in stages:
+            content["stages"][stage] = content["stages"].pop(stage)
 
 
 def _quieten() -> None:

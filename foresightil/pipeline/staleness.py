@@ -27,9 +27,12 @@ class Staleness:
 
     def reasons(self, name: str) -> list[str]:
         """Its own reasons, as its inputs are now."""
-        if name not in self._locked:
+        if self.is_new(name):
             return ["it has not run yet"]
         return list(dict.fromkeys(self._changes(name, self._locked[name])))
+
+    def is_new(self, name: str) -> bool:
+        return name not in self._locked
 
     def committed(self, name: str) -> None:
         """Take in what DVC has just recorded for a stage."""
