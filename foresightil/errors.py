@@ -25,6 +25,10 @@ class WorkerError(ForesightError):
     """A process that was doing part of the work is lost. Another try may well succeed."""
 
 
+class ServerLostError(ForesightError):
+    """The Prefect server stopped answering in the middle of a run."""
+
+
 class TrainingError(ForesightError):
     """There is too little to train on, or training diverged."""
 

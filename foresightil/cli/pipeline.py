@@ -1,5 +1,6 @@
 """Commands that run the pipeline and judge its result."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from foresightil.cli.output import JsonOption, counted, print_comparison, print_json, print_table, shown
-from foresightil.errors import ForesightError
+from foresightil.errors import ForesightError, ServerLostError
 
 if TYPE_CHECKING:
     from foresightil.workspace import Workspace
@@ -59,8 +60,13 @@ def run(
     workspace = Workspace.find()
     if engine == "prefect":
         from foresightil.flows.engine import run_with_prefect
+        from foresightil.progress import console
 
-        result = run_with_prefect(workspace, stage, assignments or [], warm, scheduler, workers)
+        try:
+            result = run_with_prefect(workspace, stage, assignments or [], warm, scheduler, workers)
+        except ServerLostError as error:
+            console.print(f"Error: {error}")
+            os._exit(1)  # all is tidied, and Prefect's exit hook would go on trying to send each of its events
     elif scheduler is not None or workers:
         raise ForesightError("--scheduler and --workers are for the Prefect engine. Add --engine prefect.")
     else:

@@ -40,7 +40,7 @@ SHORT_SPIN = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "1"}
 @contextmanager
 def open_cluster(workspace: Workspace, scheduler: str | None, workers: int | None) -> Iterator["Cluster"]:
     count = workers or default_workers(workspace.settings)
-    with local_client(count) if scheduler is None else remote_client(scheduler) as client:
+    with local_client(count, workspace.attempts) if scheduler is None else remote_client(scheduler) as client:
         cluster = Cluster(workspace, client, scheduler, patient=bool(workers))
         try:
             cluster.prepare(count if scheduler is None else workers or 1)

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
+from pathlib import Path
 
-from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.versions import VersionMismatchWarning
 
@@ -17,17 +17,16 @@ from foresightil.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
-MOST_BY_DEFAULT = 4
-"""Each has its own torch, of about 0.5 GB."""
 INSTALL = "Start the scheduler and its workers from an environment with this foresightil and its prefect extra."
 
 
 @contextmanager
-def local_client(workers: int) -> Iterator[Client]:
+def local_client(workers: int, folder: Path) -> Iterator[Client]:
     """The workers are threads of this process, since they only pass tasks on to processes of their own."""
+    folder.mkdir(parents=True, exist_ok=True)
     with (
         _quiet(),
-        tempfile.TemporaryDirectory(prefix="foresightil-dask-") as scratch,
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -71,17 +70,18 @@ def listed_gpus(settings: Settings) -> list[str]:
 
 
 def default_workers(settings: Settings) -> int:
-    return max(2, min(CPU_COUNT, MOST_BY_DEFAULT), len(listed_gpus(settings)))
+    """Not one for each core: each has its own torch, and memory would then depend on the machine."""
+    return max(2, settings.threads, len(listed_gpus(settings)))
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
     """What goes wrong reaches the user as a task's error, in our words."""
     warnings.simplefilter("ignore", VersionMismatchWarning)
-    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado"))}
-    disabled = logging.CRITICAL + 1
+    names = [name for name in logging.root.manager.loggerDict if name.startswith(("distributed", "tornado"))]
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
     for logger in levels:
-        logger.setLevel(disabled)
+        logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:

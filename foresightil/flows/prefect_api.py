@@ -22,12 +22,15 @@ from foresightil.progress import console
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS, DRAIN_SECONDS = 300, 10
+CALL_RETRIES = 3
+"""They take 14 s. With Prefect's five, a run whose server is gone would stand silent for minutes."""
 
 
 @contextmanager
 def prefect_api() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(_quiet_console())
+        stack.enter_context(temporary_settings(set_defaults={"client.max_retries": CALL_RETRIES}))
         if url := get_current_settings().api.url:
             _require_answer(url)
         else:
@@ -99,7 +102,10 @@ def _quiet_console() -> Iterator[None]:
         return not record.name.startswith(("prefect", "websockets"))
 
     setup_logging()
+    logging.raiseExceptions = False  # or each batch of its log that cannot be sent prints a traceback
+    handlers: list[logging.Handler]
     handlers = [each for each in logging.getLogger().handlers if isinstance(each, PrefectConsoleHandler)]
+    handlers += logging.getLogger("prefect._internal").handlers
     for handler in handlers:
         handler.addFilter(not_prefects)
     try:

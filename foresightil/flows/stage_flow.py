@@ -20,7 +20,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectConcurrentFuture
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from foresightil.errors import ForesightError, SourceError, WorkerError
+from foresightil.errors import ForesightError, ServerLostError, SourceError, WorkerError
 from foresightil.files import write_text
 from foresightil.flows.artifacts import show_audit, show_metrics
 from foresightil.flows.cluster import Cluster
@@ -50,7 +50,7 @@ def run_flow(run: Run, cluster: Cluster) -> None:
     try:
         pipeline()
     except httpx.HTTPError as error:
-        raise ForesightError(
+        raise ServerLostError(
             f"The Prefect server stopped answering ({type(error).__name__}). Run again; finished work is kept."
         ) from None
 
