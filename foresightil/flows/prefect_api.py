@@ -72,6 +72,7 @@ def own_server(
     os.environ["no_proxy"] = bypassed if LOOPBACK in bypassed or bypassed == "*" else f"{bypassed},{LOOPBACK}"
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     environment |= {**settings, "PREFECT_SERVER_API_AUTH_STRING": login, "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
     with listener:
         url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         server = subprocess.Popen(
@@ -80,7 +81,7 @@ def own_server(
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
             start_new_session=True,  # it must outlast Ctrl-C, to hear how the run ended
-            **{"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options,
+            **options,
         )
     with server, temporary_settings({"api.url": f"{url}/api", "api.auth_string": login, "api.key": None}):
         try:
