@@ -91,8 +91,8 @@ def test_episodes_of_an_earlier_commit_come_from_s3(endpoint, tmp_path):
     first = new_workspace(tmp_path / "first", *SMALL)
     label = add_source(first, write_zarr(tmp_path / "demos.zarr", [*map(reaching, range(3))]), {"fps": 10}).label
     run_pipeline(first, "convert")
-    add_remote(first.root, endpoint)
     commit(first.root)
+    add_remote(first.root, endpoint)
     shell(first.root, "dvc", "push")
     exclude_episodes(first, [f"{label}:0"], "a doubt")
     run_pipeline(first, "convert")

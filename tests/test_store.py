@@ -11,7 +11,7 @@ from foresightil.files import replacing_folder
 from foresightil.pipeline.intake import add_source
 from foresightil.store import lerobot_dataset
 from foresightil.store.arrays import Arrays, write_arrays
-from foresightil.store.latents import interpolate
+from foresightil.store.latents import interpolate, observed_frames
 
 
 def numbered(episode, frames):
@@ -58,7 +58,7 @@ def test_an_episodes_features_do_not_depend_on_its_company(tmp_path):
         add_source(workspace, write_zarr(tmp_path / f"{name}.zarr", episodes), {"fps": 10})
         run_in_process(workspace, last="features")
         stores.append(
-            {at.relative_to(workspace.store): Arrays(at).read() for at in workspace.store.glob("features/*/*")}
+            {at.relative_to(workspace.store): Arrays(at).read_all() for at in workspace.store.glob("features/*/*")}
         )
     assert len(stores[0]) == 7
     for entry, arrays in stores[0].items():
@@ -70,7 +70,7 @@ def test_a_lost_chunk_is_never_read_as_zeros(tmp_path, damage):
     write_arrays(tmp_path / "a", [{"values": np.arange(100.0)}])
     damage(tmp_path / "a/values/c/0")
     with pytest.raises(ForesightError, match="damaged"):
-        Arrays(tmp_path / "a").read()
+        Arrays(tmp_path / "a").read_all()
 
 
 def test_a_failed_write_leaves_the_last_output(tmp_path):
@@ -86,6 +86,6 @@ def test_a_failed_write_leaves_the_last_output(tmp_path):
 @given(st.sets(st.integers(1, 60), max_size=10))
 def test_interpolation_restores_a_straight_line(later):
     frames = np.array([0, *sorted(later)])
-    values, observed = interpolate(frames, 3.0 * frames[:, None])
+    values = interpolate(frames, 3.0 * frames[:, None])
     assert np.allclose(values[:, 0], 3 * np.arange(frames[-1] + 1))
-    assert np.flatnonzero(observed).tolist() == frames.tolist()
+    assert np.flatnonzero(observed_frames(frames)).tolist() == frames.tolist()

@@ -80,10 +80,12 @@ def past_datasets(workspace: Workspace) -> Iterator[Any]:
         with _failures():
             return files.open(f"data/lerobot/{name}", "rb")
 
-    _quieten()
+    # Today's remotes: a commit's own may be none yet, or a server that has since moved.
+    with open_repo(workspace) as repo:
+        remotes = {"config": {"remote": repo.config["remote"]}, "remote": repo.config["core"].get("remote")}
     for commit_hash in commits_of(workspace.root, LOCK, MAX_PAST_COMMITS):
         with _failures():
-            files = DVCFileSystem(str(workspace.root), rev=commit_hash)
+            files = DVCFileSystem(str(workspace.root), rev=commit_hash, **remotes)
         yield partial(open_file, files)
 
 

@@ -22,7 +22,7 @@ from foresightil.store.catalog import EpisodeUse
 from foresightil.store.features import Features, FeatureStore
 from foresightil.store.video import read_video
 
-FRAMES_PER_BATCH, PICTURES_PER_GPU_BATCH = 4, 192
+FRAMES_PER_BATCH, PICTURES_PER_GPU_BATCH = 4, 96
 TINT = 0.5
 """How far each colour's gain varies by itself, beside all together."""
 
