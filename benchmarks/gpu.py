@@ -6,6 +6,7 @@ The recordings are made up and the models barely trained, which changes neither 
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from collections import defaultdict
@@ -25,12 +26,20 @@ from foresightil.control.graphs import Graphs
 from foresightil.models.device import pick_device
 from foresightil.pipeline.stage import run_stage
 from foresightil.spec import STATE, Observation
+from foresightil.workers import worker_pool
 from foresightil.workspace import Workspace
 
 CAMERAS, FRAMES, SIZE = 3, 300, (480, 640)
 TIMING = ["timing.chunk=0.67", "timing.execute=0.5", "timing.stride=0.5", "features.every=0.17", "threads=8"]
 RECIPES = "yam", "large"
 ROUNDS, PAUSE = 5, 0.02
+
+
+def encode_again(workspace: Path) -> float:
+    shutil.rmtree(workspace / "data/store/features")
+    began = time.perf_counter()
+    run_stage(Workspace(workspace), "features")
+    return time.perf_counter() - began
 
 
 def train(workspace: Path, recipe: str, source: Path, episodes: int, assignments: list[str]) -> None:
@@ -41,11 +50,8 @@ def train(workspace: Path, recipe: str, source: Path, episodes: int, assignments
     frames, features = episodes * FRAMES, workspace / "data/store/features"
     size = sum(file.stat().st_size for file in features.glob("**/*")) / 1e9
     print(f"{recipe}: `run features` took {taken:.1f} s and {memory:.1f} GB for {frames:,} frames of {CAMERAS} cameras")
-    for _ in range(2):  # the second without imports or a start of CUDA
-        features.rename(features.with_name(f"features-{time.time_ns()}"))
-        began = time.perf_counter()
-        run_stage(Workspace(workspace), "features")
-    rate = frames / (time.perf_counter() - began)
+    with worker_pool(1) as pool:  # the second time is without imports or a start of CUDA
+        rate = frames / list(pool.map(encode_again, [workspace] * 2))[-1]
     print(
         f"  once started, {rate:,.0f} recorded frames a second; {size / frames * FPS * 3600:.1f} GB an hour", flush=True
     )
@@ -85,7 +91,7 @@ def latency(bundles: dict[str, Path], seen: list[Observation]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=16, help="of 10 s and 0.8 GB each")
+    parser.add_argument("--episodes", type=int, default=8, help="of 10 s and 0.8 GB each")
     parser.add_argument("--set", action="append", default=[], metavar="RECIPE:KEY=VALUE")
     options, device = parser.parse_args(), pick_device()
     print(torch.cuda.get_device_name(device) if device.type == "cuda" else device, "with torch", torch.__version__)

@@ -19,7 +19,9 @@ BRIEF += ["--set=policy.distill_steps=20"]
 
 def seconds(folder: Path, *arguments: object) -> float:
     began = time.perf_counter()
-    subprocess.run([COMMAND, *map(str, arguments)], cwd=folder, check=True, capture_output=True)
+    done = subprocess.run([COMMAND, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"foresightil {arguments} failed:\n{done.stderr}")
     return time.perf_counter() - began
 
 

@@ -13,11 +13,13 @@ from foresightil.pipeline.driver import run_pipeline
 from foresightil.spec import IMAGE, STATE
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+MANY_PATCHES = "features.backbone.size=196"
+"""More than attention takes in one block, where the order of its sums begins to matter."""
 
 
 def made(root, recipe, device):
     if recipe == "large":
-        workspace, seen = toy_workspace(root / "large", f"device={device}"), observations(77)
+        workspace, seen = toy_workspace(root / "large", f"device={device}", MANY_PATCHES), observations(77)
     else:
         workspace = reacher_workspace(root / "robot", root / "backbone", f"device={device}")
         (episode,) = reached([77])

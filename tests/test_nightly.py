@@ -1,5 +1,6 @@
 """The deployment, served by the real command against real Prefect servers and the Hub's double."""
 
+import hashlib
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import time
 import httpx
 import psutil
 import pytest
-from helpers import REPOSITORY, foresightil, foresightil_json, reaching, write_zarr
+from helpers import REPOSITORY, foresightil, foresightil_json, reaching, shell, write_zarr
 from learner import astray, trained_learner
 from prefect_parts import PRIVATE, eventually, prefect_server, started
 
@@ -19,6 +20,8 @@ from foresightil.flows.refresh import Refresh
 from foresightil.params_file import assign, read_yaml
 from foresightil.pipeline import growth
 from foresightil.pipeline.curation import exclude_episodes
+from foresightil.pipeline.driver import run_pipeline
+from foresightil.pipeline.dvc_repo import freeing_replaced_latents
 from foresightil.pipeline.intake import add_source
 from foresightil.store.catalog import read_catalog
 from foresightil.workspace import Workspace
@@ -171,3 +174,18 @@ def test_training_waits_until_a_copy_has_ended(learner, monkeypatch):
     monkeypatch.setattr(growth.time, "sleep", lambda _: coming and coming.pop().touch())
     assert growth.wait_for_rest(learner, 30) == growth.source_signatures(learner)
     assert all(chunk.exists() for chunk in chunks)
+
+
+def test_replaced_latents_leave_the_cache_and_nothing_else_does(reacher_copy):
+    def cached():
+        return {path.parent.name + path.name for path in reacher_copy.root.glob(".dvc/cache/files/md5/*/*")}
+
+    before = cached()
+    old = {hashlib.md5(path.read_bytes()).hexdigest() for path in reacher_copy.data.glob("latents/latents/c/*/*/*/*")}
+    with freeing_replaced_latents(reacher_copy):
+        pass
+    assert old and cached() == before
+    with freeing_replaced_latents(reacher_copy):
+        run_pipeline(reacher_copy, "latents", ["seed=1"])
+    assert before - cached() == old
+    assert "not in cache" not in shell(reacher_copy.root, "dvc", "status")

@@ -20,7 +20,7 @@ from foresightil.errors import ForesightError, WorkerError
 from foresightil.files import PARTIAL, remove_folder
 from foresightil.flows.dask_client import INSTALL, default_workers, listed_gpus, local_client, remote_client
 from foresightil.flows.expectations import Expectations
-from foresightil.flows.on_worker import Answer, Session, check_worker, end_session, run_task
+from foresightil.flows.on_worker import Answer, Session, check_worker, drop_idle, end_session, run_task
 from foresightil.flows.relay import INTERVAL, Board
 from foresightil.flows.task_process import OUTPUT, attempt
 from foresightil.pipeline.leftovers import remove_drafts
@@ -99,12 +99,19 @@ class Cluster:
         shutil.rmtree(folder, ignore_errors=True)
         return result
 
+    def free_memory(self) -> None:
+        """Of the processes that wait for a task, on the GPU too."""
+        self._tell(drop_idle)
+
     def close(self) -> None:
         self.stopping.set()
-        with suppress(Exception):  # a worker that cannot be told finds out from the scheduler
-            self._client.run(end_session, self._session, callback_timeout=END_SECONDS, on_error="ignore")
+        self._tell(end_session)  # a worker that cannot be told finds out from the scheduler
         shutil.rmtree(self.folder, ignore_errors=True)
         remove_drafts(self._workspace, self._id)
+
+    def _tell(self, action: Callable[..., Any]) -> None:
+        with suppress(Exception):
+            self._client.run(action, self._session, callback_timeout=END_SECONDS, on_error="ignore")
 
     def _mark_store(self) -> None:
         """Again and again, since others who share the store clear away what has long been untouched."""

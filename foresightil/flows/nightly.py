@@ -15,6 +15,7 @@ from foresightil.files import HASH_SHOWN
 from foresightil.flows.artifacts import show_page
 from foresightil.flows.engine import run_with_prefect
 from foresightil.flows.refresh import Refresh
+from foresightil.pipeline.dvc_repo import freeing_replaced_latents
 from foresightil.pipeline.growth import source_signatures, wait_for_rest
 from foresightil.pipeline.publishing import RefusedError, publish
 from foresightil.workspace import Workspace
@@ -79,7 +80,8 @@ def _retrain(
         if idle := refresh.idle():
             return idle
         try:
-            run_with_prefect(workspace, scheduler=scheduler, workers=workers)
+            with freeing_replaced_latents(workspace):
+                run_with_prefect(workspace, scheduler=scheduler, workers=workers)
             break
         except SourceError:
             if not tries_left or source_signatures(workspace) == at_rest:

@@ -47,6 +47,10 @@ async def check_worker(session: Session, dask_worker: Worker) -> Answer:
     return await asyncio.to_thread(_processes(dask_worker, session).ask, pickle.dumps(int))
 
 
+async def drop_idle(session: Session, dask_worker: Worker) -> None:
+    await asyncio.to_thread(_processes(dask_worker, session).drop_idle)
+
+
 async def end_session(session: Session, dask_worker: Worker) -> None:
     await asyncio.to_thread(_processes(dask_worker, session).end)
 
@@ -75,6 +79,12 @@ class _Processes:
         else:  # a failure may have left it unusable, as CUDA's do
             _stop(process)
         return answer
+
+    def drop_idle(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for process in idle:
+            _stop(process)
 
     def end(self) -> None:
         with self._lock:

@@ -35,6 +35,8 @@ BY_EPISODE = ("convert", "features")
 RETRY_SECONDS: list[float] = [1, 2, 4]
 MOST_IN_GROUP = 32
 MOST_AT_ONCE = 1024
+SIDE_BY_SIDE = 2
+"""Stages. More workers than that would keep their backbones for nothing once the episodes are done."""
 
 type Submitted = PrefectConcurrentFuture[Any]
 
@@ -111,6 +113,8 @@ class StageFlow:
                 wait([each.wrapped_future for each in running.values()])
                 raise
             yield from results
+        if self._cluster.slots() > SIDE_BY_SIDE:
+            self._cluster.free_memory()
 
     def _submit(self, kind: str, name: str, call: Callable[[], Any], after: Sequence[Any] = ()) -> Submitted:
         work = self._task(name, partial(self._cluster.attempt, kind, call), kind)

@@ -67,6 +67,26 @@ def hash_output(workspace: Workspace, path: str) -> str:
         return str(built[2].hash_info.value)
 
 
+@contextmanager
+def freeing_replaced_latents(workspace: Workspace) -> Iterator[None]:
+    """DVC keeps every version, and a retrained encoder changes them all. They can be made again from the rest."""
+
+    def chunks() -> set[str]:
+        if not (workspace.data / "latents").exists():
+            return set()
+        with open_repo(workspace) as repo:
+            files = repo.find_outs_by_path("data/latents")[0].get_obj() or ()
+            # Its small files may be another output's too.
+            return {repo.cache.local.oid_to_path(name.value) for path, _, name in files if path[:2] == ("latents", "c")}
+
+    before = chunks()
+    try:
+        yield
+    finally:
+        for path in before - chunks():
+            Path(path).unlink(missing_ok=True)
+
+
 def past_datasets(workspace: Workspace) -> Iterator[Any]:
     """For each commit's `data/lerobot`, what opens its files from DVC's cache or remote.
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+
+import numpy as np
 
 from foresightil.errors import DamagedError, SettingsError
+from foresightil.models.backbone import Backbone
 from foresightil.models.device import pick_device, prepare_process
 from foresightil.pipeline.episode_supply import supply_episodes
 from foresightil.pipeline.stage import Stage
@@ -25,13 +27,13 @@ class SuppliedFeatures(FeatureStore):
         claim(stage.workspace, "features", (f"{self.key}/{episode.entry}" for episode in manifest.episodes))
         self._supply(manifest.episodes)
 
-    def get(self, episode: EpisodeUse) -> Features:
+    def get(self, episode: EpisodeUse, rows: slice | np.ndarray = slice(None)) -> Features:
         try:
-            return super().get(episode)
+            return super().get(episode, rows)
         except DamagedError:
             console.print(f"  The features of episode {episode.id} are damaged; making them again.")
             self._supply([episode])
-            return super().get(episode)
+            return super().get(episode, rows)
 
     def _supply(self, episodes: Sequence[EpisodeUse], again: bool = True) -> None:
         stage = self._stage
@@ -68,7 +70,7 @@ class Extraction:
         return self._encode(self._backbone, episode)
 
     @cached_property
-    def _backbone(self) -> Any:
+    def _backbone(self) -> Backbone:
         manifest = self.store.manifest
         # Another machine may find other weights under the same name, and their features would be kept for good.
         if manifest.backbone and identify_backbone(manifest.settings.backbone).sha256 != manifest.backbone.sha256:
@@ -78,7 +80,7 @@ class Extraction:
             )
         return load_backbone(manifest.settings.backbone).to(pick_device(self.device))
 
-    def _encode(self, backbone: Any, episode: EpisodeUse) -> bool:
+    def _encode(self, backbone: Backbone, episode: EpisodeUse) -> bool:
         try:
             if episode not in self.store:
                 self.store.put(episode, extract_features(backbone, self.store, episode))

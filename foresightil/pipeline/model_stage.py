@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -45,11 +46,12 @@ class ModelStage:
         manifest = FeatureManifest.model_validate_json(self.stage.input("features.json").read_bytes())
         return SuppliedFeatures(self.stage, manifest)
 
-    def trajectories(self, *names: str) -> Trajectories:
+    def trajectories(self, *names: str, views: int | None = None) -> Trajectories:
         files = [LatentFile(self.stage.input(name)) for name in names]
         uses = [use for file in files for use in file.uses]
         rows = sum(file.rows for file in files)
-        return Trajectories(uses, chain(*files), self.load(Encoder, "encoder"), self.room, rows)
+        episodes = (replace(episode, latents=episode.latents[:, :views]) for episode in chain(*files))
+        return Trajectories(uses, episodes, self.load(Encoder, "encoder"), self.room, rows)
 
     def record(self, folder: Path, trained_on: Collection[str] = (), validated_on: Collection[str] = ()) -> None:
         device = self.device.type + " bfloat16" * has_bfloat16(self.device)

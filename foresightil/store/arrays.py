@@ -54,12 +54,12 @@ class Arrays:
             strict = {"read_missing_chunks": False}
             self._arrays = {name: group[name].with_config(strict) for name in self.attributes["arrays"]}
 
-    def read(self, name: str, rows: slice = slice(None)) -> np.ndarray:
+    def read(self, name: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         with self._reading():
             return self._arrays[name][rows]
 
-    def read_all(self) -> dict[str, np.ndarray]:
-        return {name: self.read(name) for name in self._arrays}
+    def read_all(self, rows: slice | np.ndarray = slice(None)) -> dict[str, np.ndarray]:
+        return {name: self.read(name, rows) for name in self._arrays}
 
     def length(self, name: str) -> int:
         return self._arrays[name].shape[0]

@@ -54,14 +54,18 @@ class FeatureStore:
         return (self.folder / episode.entry).is_dir()
 
     def frames(self, episode: EpisodeUse) -> np.ndarray:
-        if episode.seen:
-            return np.flatnonzero(episode.was_seen())
-        every = self.manifest.spec.steps(self.manifest.settings.every)
-        return np.union1d(np.arange(0, episode.frames, every), [episode.frames - 1])
+        settings = self.manifest.settings
+        regular = np.union1d(np.arange(0, episode.frames, self.manifest.spec.steps(settings.every)), episode.frames - 1)
+        if not episode.seen:
+            return regular
+        seen = np.flatnonzero(episode.was_seen())
+        # Patches are too large to keep for every frame of a recording that merely lost a few.
+        thin = settings.backbone.kind == "dinov2" and len(seen) > episode.frames / 2
+        return np.union1d(np.intersect1d(seen, regular), seen[[0, -1]]) if thin else seen
 
     def put(self, episode: EpisodeUse, parts: Iterable[Features]) -> None:
         with adding_folder(self.folder / episode.entry) as draft:
             write_arrays(draft, map(vars, parts))
 
-    def get(self, episode: EpisodeUse) -> Features:
-        return Features(**Arrays(self.folder / episode.entry).read_all())
+    def get(self, episode: EpisodeUse, rows: slice | np.ndarray = slice(None)) -> Features:
+        return Features(**Arrays(self.folder / episode.entry).read_all(rows))

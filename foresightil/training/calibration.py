@@ -96,7 +96,7 @@ def calibrate_on_held_out(
         frames = data.frames(ids)
         episodes += len(ids)
         decisions += int(((frames - data.first[frames]) % layout.execute == 0).sum())
-        for at in data.parts(data.thinned(frames[data.observed[frames]] if layout.has_patches else frames)):
+        for at in data.parts(data.thinned(data.with_latents(frames))):
             context, goals = data.context(at), data.latent(data.last[at])
             for _ in range(IMAGINED_DECISIONS):
                 noise = torch.randn(len(at), policy.config.components, device=data.device)

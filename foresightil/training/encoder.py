@@ -116,20 +116,24 @@ def _fit_keypoints(
 
 @torch.inference_mode()
 def encode_episode(encoder: Encoder, store: FeatureStore, episode: EpisodeUse) -> LatentEpisode:
-    (state, actions), patches = store.episodes.steps(episode), encoder.layout.has_patches
+    (state, actions), frames = store.episodes.steps(episode), store.frames(episode)
     visual, observed = np.zeros((episode.frames, 1, 0), np.float32), np.ones(episode.frames, bool)
     if encoder.heads:
+        observed, batches = observed_frames(frames), _batches(len(frames))
+        if encoder.layout.has_patches:
+            # Read in turn, since a minute of them may take half a gigabyte.
+            found = (_visual(encoder, store.get(episode, rows), slice(None)) for rows in batches)
+            parts = (_latents(encoder, seen, state[frames[rows]]) for seen, rows in zip(found, batches, strict=True))
+            return LatentEpisode(episode, torch.cat([part.half().cpu() for part in parts]).numpy(), actions, observed)
         features = store.get(episode)
-        observed, found = observed_frames(features.frames), []
-        for rows in _batches(len(features.frames)):
-            shifts = torch.from_numpy(features.shifts[rows]).to(encoder.device)
-            seen = encoder.visual(_projected(encoder, features, rows).flatten(0, 1), shifts.flatten(0, 1))
-            seen = seen.unflatten(0, shifts.shape[:2])
-            found.append(_latents(encoder, seen, state[features.frames[rows]]).half() if patches else seen)
-        if patches:
-            return LatentEpisode(episode, torch.cat(found).cpu().numpy(), actions, observed)
-        visual = interpolate(features.frames, torch.cat(found).cpu().numpy())
+        visual = interpolate(frames, torch.cat([_visual(encoder, features, rows) for rows in batches]).cpu().numpy())
     return LatentEpisode(episode, _latents(encoder, torch.from_numpy(visual), state).cpu().numpy(), actions, observed)
+
+
+def _visual(encoder: Encoder, features: Features, rows: np.ndarray | slice) -> Tensor:
+    shifts = torch.from_numpy(features.shifts[rows]).to(encoder.device)
+    found = encoder.visual(_projected(encoder, features, rows).flatten(0, 1), shifts.flatten(0, 1))
+    return found.unflatten(0, shifts.shape[:2])
 
 
 def _latents(encoder: Encoder, visual: Tensor, state: np.ndarray) -> Tensor:
@@ -168,10 +172,8 @@ def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings)
 def _fit_projections(encoder: Encoder, store: FeatureStore, episodes: Sequence[EpisodeUse]) -> None:
     sample = []
     for episode in episodes[:PROJECTION_EPISODES]:  # in id order, which is a random one
-        features = store.get(episode)
-        sample.append(
-            _values(features, np.linspace(0, len(features.frames) - 1, PROJECTION_FRAMES, dtype=int))[:, 0].clone()
-        )
+        rows = np.linspace(0, len(store.frames(episode)) - 1, PROJECTION_FRAMES, dtype=int)
+        sample.append(_values(store.get(episode, rows), slice(None))[:, 0].clone())
     for number, head in enumerate(encoder.heads):
         head.fit_projection(torch.cat([values[:, number] for values in sample]))
 
@@ -204,11 +206,11 @@ def _batches(count: int) -> list[np.ndarray]:
     return np.array_split(np.arange(count), -(-count // ROWS_PER_BATCH)) if count else []
 
 
-def _values(features: Features, rows: np.ndarray, device: torch.device | None = None) -> Tensor:
+def _values(features: Features, rows: np.ndarray | slice, device: torch.device | None = None) -> Tensor:
     levels, scales = (torch.as_tensor(each[rows], device=device) for each in (features.levels, features.scales))
     return levels.float().mul_(scales)
 
 
-def _projected(encoder: Encoder, features: Features, rows: np.ndarray) -> Tensor:
+def _projected(encoder: Encoder, features: Features, rows: np.ndarray | slice) -> Tensor:
     values = _values(features, rows, encoder.device)
     return torch.stack([head.project(values[:, :, number]) for number, head in enumerate(encoder.heads)], dim=2)

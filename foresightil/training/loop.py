@@ -10,7 +10,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from foresightil.errors import TrainingError
-from foresightil.models.device import has_bfloat16, random_state, set_random_state
+from foresightil.models.device import has_bfloat16, random_state, repeatable, set_random_state
 from foresightil.progress import console, track
 from foresightil.settings import Training
 from foresightil.training.checkpoints import Checkpoints
@@ -67,9 +67,10 @@ class Trainer:
         losses = self._resume(name, network, optimiser)
         for step in track(range(len(losses) + 1, steps + 1), name):
             self.progress = 1 if warm else step / steps
-            with precision:
-                value = loss()
-            value.backward()
+            with repeatable(self.device):
+                with precision:
+                    value = loss()
+                value.backward()
             schedule = min(step / WARM_UP_STEPS, 1, (steps + 1 - step) / (DECAY_SHARE * steps))
             optimiser.step(settings.learning_rate * schedule * (WARM_RATE if warm else 1))
             losses.append(value.item())  # last, since it waits for a GPU

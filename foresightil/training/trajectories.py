@@ -117,7 +117,9 @@ class Trajectories(Timeline):
             self._rows, self.seen = self.observed.cumsum(0) - 1, self.seen & self.observed
 
     def imitated(self, ids: Collection[str]) -> Tensor:
-        frames = super().imitated(ids)
+        return self.with_latents(super().imitated(ids))
+
+    def with_latents(self, frames: Tensor) -> Tensor:
         return frames if self._rows is None else frames[self.observed[frames]]
 
     def thinned(self, frames: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ def train_value(
 ) -> Value:
     config = ValueConfig(layout=data.layout, width=settings.width, depth=settings.depth, tasks=data.tasks)
     model, stride = Value(config).to(trainer.device), data.layout.stride
-    frames = data.by_expert(split.train)
+    frames = data.with_latents(data.by_expert(split.train))
     # A fold may hold none of a rare task's episodes; its goal is then all that the fold takes from them.
     everyone = data.ends_by_task(data.frames(data.experts("train")))
     ends = [own if len(own) else all_ for own, all_ in zip(data.ends_by_task(frames), everyone, strict=True)]

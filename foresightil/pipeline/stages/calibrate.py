@@ -35,7 +35,7 @@ def run(stage: Stage) -> None:
         with closed_loop(settings.simulator, settings.threads) as loop:
             curve, metrics = calibrate_in_closed_loop(loop, decider, settings.gate, settings.seed)
     else:
-        data = work.trajectories("latents")
+        data = work.trajectories("latents", views=1)
         parts = splits(data.episodes)
         curve, metrics = calibrate_on_held_out(data, policy, [(lookahead(split.folder), split) for split in parts])
         calibrated_on += set(unseen(parts)) & {episode.id for episode in data.episodes if episode.role == "expert"}

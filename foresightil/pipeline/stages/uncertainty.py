@@ -7,7 +7,7 @@ from foresightil.training.uncertainty import train_uncertainty
 
 def run(stage: Stage) -> None:
     work = ModelStage(stage)
-    data = work.trajectories("latents", "rollouts")
+    data = work.trajectories("latents", "rollouts", views=1)
     parts = splits(data.episodes)
     world_models = [(work.load(WorldModel, "world_model", split.folder), split) for split in parts]
     heads, metrics = train_uncertainty(work.trainer, data, world_models, stage.settings.uncertainty)
