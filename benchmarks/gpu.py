@@ -17,7 +17,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import torch
-from measuring import BRIEF, measure, seconds
+from measuring import BRIEF, gigabytes, measure, seconds
 from synthetic import FPS, write_episodes
 
 from foresightil import Controller
@@ -47,8 +47,7 @@ def train(workspace: Path, recipe: str, source: Path, episodes: int, assignments
     seconds(workspace, "add", source)
     seconds(workspace, "run", "convert", *BRIEF, *(f"--set={each}" for each in [*TIMING, *assignments]))
     taken, memory = measure(workspace, "run", "features")
-    frames, features = episodes * FRAMES, workspace / "data/store/features"
-    size = sum(file.stat().st_size for file in features.glob("**/*")) / 1e9
+    frames, size = episodes * FRAMES, gigabytes(workspace / "data/store/features")
     print(f"{recipe}: `run features` took {taken:.1f} s and {memory:.1f} GB for {frames:,} frames of {CAMERAS} cameras")
     with worker_pool(1) as pool:  # the second time is without imports or a start of CUDA
         rate = frames / list(pool.map(encode_again, [workspace] * 2))[-1]

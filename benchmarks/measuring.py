@@ -38,6 +38,11 @@ def measure(folder: Path, *arguments: object) -> tuple[float, float]:
             return time.perf_counter() - began, peak / 1e9
 
 
+def gigabytes(folder: Path) -> float:
+    """On disk, where a file with several names counts once."""
+    return sum({(found := file.stat()).st_ino: found.st_size for file in folder.glob("**/*")}.values()) / 1e9
+
+
 def answer(folder: Path, *arguments: object) -> Any:
     command = [COMMAND, *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)

@@ -1,6 +1,6 @@
-"""How time, memory and disk grow with the data, on made-up recordings with the `robot` recipe.
+"""How time, memory and disk grow with the data, on made-up recordings.
 
-uv run python benchmarks/scale.py [many|long]
+uv run python benchmarks/scale.py [many|long|rates]
 """
 
 import argparse
@@ -10,7 +10,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from measuring import BRIEF, answer, measure, seconds
+from measuring import BRIEF, answer, gigabytes, measure, seconds
 from synthetic import FPS, write_episodes
 
 from foresightil.store.latents import LatentFile, write_latents
@@ -18,6 +18,7 @@ from foresightil.store.latents import LatentFile, write_latents
 MANY, ADDED = 2000, 10
 CAMERAS, FRAMES, SIZE = 3, 300, (240, 320)
 STREAMED_HOURS = 15
+LAB_EPISODES, LAB_SIZE = (6, 24), (480, 640)
 
 
 def many_episodes(folder: Path) -> None:
@@ -49,10 +50,6 @@ def long_recordings(folder: Path) -> None:
         print(f"  {episodes} episodes: " + "; ".join(f"{n} {s:.1f} s, {gb:.2f} GB" for n, (s, gb) in taken.items()))
         shutil.rmtree(source)
     hours = episodes * FRAMES / FPS / 3600
-    for kind in ("episodes", "features"):
-        size = sum(file.stat().st_size for file in workspace.glob(f"data/store/{kind}/**/*"))
-        print(f"  {kind} in the store: {size / 1e9 / hours:.2f} GB an hour", flush=True)
-
     seconds(workspace, "run", "latents", "--set=policy.steps=500")
     latents = workspace / "data/latents"
     repeated = list(islice(cycle(LatentFile(latents)), int(STREAMED_HOURS / hours * episodes)))
@@ -65,8 +62,26 @@ def long_recordings(folder: Path) -> None:
         print(f"  500 steps on {size:.1f} GB of latents with memory_gb={memory}: {taken:.0f} s, {peak:.2f} GB")
 
 
+def rates(folder: Path) -> None:
+    """What each further hour of a lab's recordings costs: the difference of two sizes, which leaves out starting up."""
+    costs = []
+    for episodes in LAB_EPISODES:
+        source, workspace = folder / "source", folder / f"workspace-{episodes}"
+        write_episodes(source, range(episodes), FRAMES, LAB_SIZE, CAMERAS)
+        seconds(folder, "init", workspace, "--recipe", "yam")
+        cost = {"seconds to add": seconds(workspace, "add", source)}
+        for stage in ("convert", "features", "latents"):
+            cost[f"seconds up to {stage}"] = seconds(workspace, "run", stage, *BRIEF)
+        places = ("data/store/episodes", "data/store/features", "data/latents", ".dvc/cache", ".")
+        costs.append(cost | {f"GB in {place}": gigabytes(workspace / place) for place in places})
+    hours = (LAB_EPISODES[1] - LAB_EPISODES[0]) * FRAMES / FPS / 3600
+    print(f"For each hour of {CAMERAS} cameras of {LAB_SIZE[0]} x {LAB_SIZE[1]} at {FPS} Hz, under the yam recipe")
+    for name, small in costs[0].items():
+        print(f"  {name}: {(costs[1][name] - small) / hours:,.2f}")
+
+
 def main() -> None:
-    cases = {"many": many_episodes, "long": long_recordings}
+    cases = {"many": many_episodes, "long": long_recordings, "rates": rates}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", choices=cases)
     chosen = parser.parse_args().case

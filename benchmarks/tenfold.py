@@ -7,14 +7,21 @@ The demonstrations are scripted, and are kept in FOLDER for the next time.
 
 import shutil
 import sys
+import time
+from itertools import pairwise
 from pathlib import Path
 
-from measuring import answer, measure, seconds
+from measuring import answer, gigabytes, measure, seconds
 
 from foresightil.cli.output import print_table
 
 EPISODES = 200, 2000
-STEPS = "convert", "features", "latents", "bundle"
+OUTPUTS = {
+    "add and convert": "catalog.parquet",
+    "features": "features.json",
+    "encoder and latents": "latents",
+    "the other models": "bundle",
+}
 
 
 def recording(folder: Path, episodes: int) -> Path:
@@ -27,18 +34,18 @@ def recording(folder: Path, episodes: int) -> Path:
 def column(workspace: Path, source: Path, engine: str) -> list[str]:
     shutil.rmtree(workspace, ignore_errors=True)
     seconds(workspace.parent, "init", workspace, "--recipe", "pusht")
-    taken = [measure(workspace, "add", source)]
-    taken += [measure(workspace, "run", step, "--engine", engine) for step in STEPS]
-    times, memories = zip(*taken, strict=True)
+    began = time.time()
+    memory = max(measure(workspace, *each)[1] for each in (["add", source], ["run", "bundle", "--engine", engine]))
+    ends = [began, *((workspace / "data" / output).stat().st_mtime for output in OUTPUTS.values())]
+    times = [*(end - start for start, end in pairwise(ends)), time.time() - began]
     frames = sum(episode["frames"] for episode in answer(workspace, "episodes"))
-    disk = sum(file.stat().st_size for file in workspace.glob("**/*"))
-    rows = [*(f"{each:.0f} s" for each in (*times, sum(times))), f"{max(memories):.1f} GB", f"{disk / 1e9:.2f} GB"]
+    rows = [*(f"{each:.0f} s" for each in times), f"{memory:.1f} GB", f"{gigabytes(workspace):.2f} GB"]
     return [f"{frames:,}", *rows, answer(workspace, "audit")["id"][:12]]
 
 
 def main(name: str, *engines: str) -> None:
     (folder := Path(name).resolve()).mkdir(exist_ok=True)
-    columns = {"": ["frames", "add", *(f"up to {step}" for step in STEPS), "in all", "peak memory", "disk", "bundle"]}
+    columns = {"": ["frames", *OUTPUTS, "in all", "peak memory", "disk", "bundle"]}
     for engine in engines or ("dvc", "prefect"):
         for episodes in EPISODES:
             workspace = folder / f"{engine}-{episodes}"

@@ -1,6 +1,8 @@
 """The large recipe: DINOv2's patches as the latent, read by transformers."""
 
 import shutil
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,9 @@ from toy_large import TOY, episodes, observations, toy_workspace, write_dinov2
 from foresightil import Controller
 from foresightil.audit.report import report
 from foresightil.audit.subject import find_subject
+from foresightil.bundle.finding import find_bundle
+from foresightil.bundle.parts import Bundle
+from foresightil.control.planner import plan
 from foresightil.errors import SettingsError
 from foresightil.files import read_json
 from foresightil.models.base import Layout
@@ -115,6 +120,30 @@ def test_its_bundle_decides_in_every_mode_and_is_audited_like_any_other(large):
         assert [each.planned for each in made] == [mode != "policy"] * 2 + [mode == "plan"] * 2
     audited = report(find_subject(str(large.data / "bundle")))
     assert len(audited["episodes"]) == 14 and audited["settings"]["features"]["backbone"]["kind"] == "dinov2"
+
+
+@pytest.mark.parametrize("fixture", ["large", "reacher"])
+def test_what_a_cuda_graph_captures_never_reads_a_value_or_leaves_its_device(fixture, request, monkeypatch):
+    """On the meta device, as under capture, either would raise."""
+    bundle = Bundle.load(find_bundle(request.getfixturevalue(fixture).data / "bundle", None), torch.device("meta"))
+    layout, judges, components = bundle.encoder.layout, bundle.lookahead, bundle.policy.config.components
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # which the meta device lacks
+    size = bundle.encoder.backbone.config.size
+    context, pixels, noise = (
+        torch.empty(1, *shape, device="meta")
+        for shape in ((layout.context, layout.tokens, layout.dim), (size, size, 3), (8, 4, components))
+    )
+    assert bundle.encoder.see(*[pixels] * len(bundle.encoder.heads)).shape == (1, layout.tokens * layout.visual)
+    models = bundle.policy, judges.world_model, judges.value, bundle.calibration.planner
+    chunk, ranks = plan(*models, context, bundle.policy.goals, judges.value.goals, noise)
+    assert (ranks.shape, judges.expected_error(context, chunk).shape) == ((1, 8), (1,))
+
+
+def test_a_recording_that_lost_a_picture_is_encoded_no_more_densely_than_a_demonstration(large):
+    store = FeatureStore(large.store, FeatureManifest.model_validate_json((large.data / "features.json").read_bytes()))
+    use = partial(EpisodeUse, id="0", role="play", task="a", split="train", frames=19)
+    assert store.frames(use(seen=[(0, 8), (9, 19)])).tolist() == [0, 4, 12, 16, 18]
+    assert store.frames(use(seen=[(0, 1), (9, 10), (18, 19)])).tolist() == [0, 9, 18]
 
 
 def test_the_stored_latents_are_the_encoded_frames_as_the_controller_sees_them(large):

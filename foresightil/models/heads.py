@@ -14,17 +14,17 @@ type Shift = Float[Tensor, "batch 2"] | None
 
 
 class Head(nn.Module):
-    def __init__(self, mean: Tensor, principal: int) -> None:
+    def __init__(self, channels: int, principal: int) -> None:
         super().__init__()
-        self.mean, self.components = nn.Buffer(mean), nn.Buffer(torch.zeros(mean.shape[-1], principal))
+        self.mean, self.components = nn.Buffer(torch.zeros(channels)), nn.Buffer(torch.zeros(channels, principal))
 
     def fit_projection(self, features: Grid) -> None:
-        self.mean.copy_(features.flatten(0, -1 - self.mean.dim()).mean(0))
-        cells, kept = (features - self.mean).flatten(0, 2), self.components.shape[1]
+        cells, kept = features.flatten(0, 2), self.components.shape[1]
+        self.mean.copy_(cells.mean(0))
         variances, directions = (part[..., -kept:].flip(-1) for part in torch.linalg.eigh(cells.T.cov()))
         # Half-way to white: faint channels count for more, without lifting noise to the level of signal.
         components = directions / (variances.clamp(min=0) + 1e-4 * variances[0].abs() + 1e-8) ** 0.25
-        self.components.copy_(components / (cells @ components).std().clamp(min=1e-3))
+        self.components.copy_(components / ((cells - self.mean) @ components).std().clamp(min=1e-3))
 
     def project(self, features: Float[Tensor, "*batch side side channels"]) -> Tensor:
         return (features - self.mean) @ self.components
@@ -34,7 +34,7 @@ class Keypoints(Head):
     """Each is the centre of a learned heat map, from -1 to 1 across the frame."""
 
     def __init__(self, backbone: BackboneConfig, keypoints: int, width: int) -> None:
-        super().__init__(torch.zeros(backbone.channels), PRINCIPAL_CHANNELS)
+        super().__init__(backbone.channels, PRINCIPAL_CHANNELS)
         self.heat = nn.Sequential(
             nn.Conv2d(PRINCIPAL_CHANNELS, width, 3, padding=1),
             nn.ReLU(inplace=True),
@@ -54,10 +54,18 @@ class Keypoints(Head):
 
 
 class Patches(Head):
-    """Each patch has a mean of its own, so that the principal channels go to what changes and not to the room."""
+    """Each patch's own mean is taken off, so that the principal channels go to what changes and not to the room."""
 
     def __init__(self, backbone: BackboneConfig, channels: int) -> None:
-        super().__init__(torch.zeros(backbone.side, backbone.side, backbone.channels), channels)
+        super().__init__(backbone.channels, channels)
+        self.background = nn.Buffer(torch.zeros(backbone.side, backbone.side, backbone.channels))
+
+    def fit_projection(self, features: Grid) -> None:
+        self.background.copy_(features.mean(0))
+        super().fit_projection(features - self.background)
+
+    def project(self, features: Float[Tensor, "*batch side side channels"]) -> Tensor:
+        return super().project(features - self.background)
 
     def forward(self, projected: Projected, shift: Shift = None) -> Float[Tensor, "batch tokens*principal"]:
         """A shifted view cannot be moved back, and stands for a camera that was mounted a little differently."""
