@@ -10,7 +10,6 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from synthetic import FPS, write_episodes
 
 from foresightil import Controller
 from foresightil.cli.output import print_table
-from foresightil.control.graphs import Graphs
 from foresightil.models.device import pick_device
 from foresightil.pipeline.stage import run_stage
 from foresightil.spec import STATE, Observation
@@ -68,9 +66,8 @@ def latency(bundles: dict[str, Path], seen: list[Observation]) -> None:
     """A direct decision includes the gate's score, and a planned one the direct one that it turned down."""
     controllers, times = {}, defaultdict(list)
     for (recipe, bundle), captured, fraction in product(bundles.items(), (True, False), (0.0, 1.0)):
-        options = {"fraction": fraction, "candidates": 8, "horizon": 4, "check_wiring": False}
+        options = {"fraction": fraction, "candidates": 8, "horizon": 4, "check_wiring": False, "cuda_graphs": captured}
         controller = controllers[recipe, captured, fraction] = Controller.from_pretrained(bundle, "gated", **options)
-        controller.decider = replace(controller.decider, graphs=Graphs(captured))
         controller.warm_up()
         assert controller.chunk_steps == 20
     for _, (key, controller) in product(range(ROUNDS), controllers.items()):

@@ -52,8 +52,7 @@ def test_a_bundle_from_either_device_decides_alike_on_both(trained):
 
 
 def test_graphs_decide_as_the_plain_planner_does_from_any_thread(trained, monkeypatch):
-    controller, plain, replays = load(trained, "cuda"), load(trained, "cuda"), []
-    monkeypatch.setattr(plain.decider.graphs, "find", lambda *_: None)
+    controller, plain, replays = load(trained, "cuda"), load(trained, "cuda", cuda_graphs=False), []
     with ThreadPoolExecutor(4) as threads:
         runs = list(threads.map(lambda seed: episode(controller.fork(), trained[1], seed), range(8)))
     for seed, run in enumerate(runs):

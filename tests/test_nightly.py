@@ -189,3 +189,7 @@ def test_replaced_latents_leave_the_cache_and_nothing_else_does(reacher_copy):
         run_pipeline(reacher_copy, "latents", ["seed=1"])
     assert before - cached() == old
     assert "not in cache" not in shell(reacher_copy.root, "dvc", "status")
+    before = cached()
+    with freeing_replaced_latents(reacher_copy):
+        (reacher_copy.root / "dvc.lock").write_text("stages: [")
+    assert cached() == before

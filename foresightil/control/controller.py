@@ -16,6 +16,7 @@ from foresightil.bundle.finding import find_bundle
 from foresightil.bundle.parts import Bundle
 from foresightil.control.checkup import Checkup, check, continuous_state, far_state, unreachable_start
 from foresightil.control.decider import Decider, Decision, Seen, Session
+from foresightil.control.graphs import Graphs
 from foresightil.control.holding import HeldFraction
 from foresightil.control.recorder import Recorder
 from foresightil.control.resized import as_in_training
@@ -50,6 +51,7 @@ class Controller:
         check_wiring: bool = True,
         record: str | Path | None = None,
         threads: int = 1,
+        cuda_graphs: bool = True,
     ) -> None:
         calibration = bundle.calibration
         planner = calibration.planner.model_dump() | _given(candidates=candidates, horizon=horizon)
@@ -63,6 +65,7 @@ class Controller:
             threshold=calibration.threshold(self.fraction),
             deadline=deadline,
             named_goals=bundle.goals,
+            graphs=Graphs(cuda_graphs),
         )
         self.mode = calibration.default_mode if mode is None else mode
         self._held = HeldFraction(self.fraction, calibration) if hold_fraction else None

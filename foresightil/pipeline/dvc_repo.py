@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -72,18 +72,18 @@ def freeing_replaced_latents(workspace: Workspace) -> Iterator[None]:
     """DVC keeps every version, and a retrained encoder changes them all. They can be made again from the rest."""
 
     def chunks() -> set[str]:
-        if not (workspace.data / "latents").exists():
-            return set()
-        with open_repo(workspace) as repo:
+        # A lock file that a stopped run left broken is the next run's to mend.
+        with suppress(ForesightError), open_repo(workspace) as repo:
             files = repo.find_outs_by_path("data/latents")[0].get_obj() or ()
             # Its small files may be another output's too.
             return {repo.cache.local.oid_to_path(name.value) for path, _, name in files if path[:2] == ("latents", "c")}
+        return set()
 
     before = chunks()
     try:
         yield
     finally:
-        for path in before - chunks():
+        for path in before - (chunks() or before):
             Path(path).unlink(missing_ok=True)
 
 
