@@ -148,3 +148,7 @@ def signature(root: Path, files: Iterable[Path | str] | None = None) -> str:
             stat = os.stat(file)  # noqa: PTH116  (twice as fast as through Path)
             stats.append((file.removeprefix(prefix), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     return hash_value(stats)
+
+
+def short(digest: str | None) -> str:
+    return digest[:HASH_SHOWN] if digest else "-"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from foresightil.files import HASH_SHOWN
+from foresightil.files import short
 
 ROUTES = {"rollouts": "the policy's rollouts", "parent": "its warm start's parent"}
 
@@ -29,12 +29,12 @@ def summary_tables(report: Mapping[str, Any], quote: Callable[[str], str] = str)
     )
     yield (
         ["stage", "made", "by code", "from"],
-        [[name, _short(stage["hash"]), _short(stage["code"]), _inputs(stage)] for name, stage in stages.items()],
+        [[name, short(stage["hash"]), short(stage["code"]), _inputs(stage)] for name, stage in stages.items()],
     )
 
 
 def _origin(source: Any, quote: Callable[[str], str]) -> str:
-    hub = f", from {quote(source.hub.repo)} at {_short(source.hub.commit)}" if source.hub else ""
+    hub = f", from {quote(source.hub.repo)} at {short(source.hub.commit)}" if source.hub else ""
     return ("scripted demonstrations" if source.scripted else quote(source.kind)) + hub
 
 
@@ -44,8 +44,4 @@ def _routes(through: Mapping[str, int]) -> str:
 
 def _inputs(stage: Mapping[str, Any]) -> str:
     inputs = stage["inputs"] | ({"parent": stage["parent"]} if stage["parent"] else {})
-    return ", ".join(f"{name.removeprefix('models/')} {_short(made)}" for name, made in inputs.items()) or "-"
-
-
-def _short(digest: str | None) -> str:
-    return digest[:HASH_SHOWN] if digest else "-"
+    return ", ".join(f"{name.removeprefix('models/')} {short(made)}" for name, made in inputs.items()) or "-"

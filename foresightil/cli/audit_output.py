@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from foresightil.audit.summary import summary_tables
-from foresightil.cli.output import counted, print_table, say, short, shown
+from foresightil.cli.output import counted, print_table, say, shown
+from foresightil.files import short
 
 if TYPE_CHECKING:
     from foresightil.audit.reproduction import Reproduction

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from foresightil.cli.output import JsonOption, print_json, print_table, say, short, shown
+from foresightil.cli.output import JsonOption, print_json, print_table, say, shown
 from foresightil.errors import ForesightError
+from foresightil.files import short
 
 if TYPE_CHECKING:
     from foresightil.bundle.publication import Publication

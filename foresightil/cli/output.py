@@ -9,8 +9,6 @@ from typing import Annotated, Any
 
 import typer
 
-from foresightil.files import HASH_SHOWN
-
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
@@ -53,10 +51,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def shown(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
-
-
-def short(digest: str | None) -> str:
-    return digest[:HASH_SHOWN] if digest else "-"
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Exit, Option
 
-from foresightil.cli.output import JsonOption, counted, print_json, print_table, say, short, tell
+from foresightil.cli.output import JsonOption, counted, print_json, print_table, say, tell
 from foresightil.errors import SettingsError
+from foresightil.files import short
 
 if TYPE_CHECKING:
     from foresightil.control.controller import Controller

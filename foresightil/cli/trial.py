@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Option, getchar
 
 from foresightil.cli import serving as served
-from foresightil.cli.output import JsonOption, print_json, print_table, say, short, shown, tell
+from foresightil.cli.output import JsonOption, print_json, print_table, say, shown, tell
 from foresightil.errors import ForesightError
+from foresightil.files import short
 
 if TYPE_CHECKING:
     from foresightil.bundle.trial_results import TrialResults

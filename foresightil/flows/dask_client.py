@@ -13,9 +13,9 @@ from distributed import Client, LocalCluster
 from distributed.versions import VersionMismatchWarning
 
 from foresightil.errors import ForesightError
+from foresightil.flows import LOOPBACK
 from foresightil.settings import Settings
 
-LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 INSTALL = "Start the scheduler and its workers from an environment with this foresightil and its prefect extra."
 

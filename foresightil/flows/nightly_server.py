@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from prefect.settings import get_current_settings
 
 from foresightil.errors import ForesightError
-from foresightil.flows.prefect_api import LOOPBACK, own_server, prefect_api
+from foresightil.flows import LOOPBACK
+from foresightil.flows.prefect_api import own_server, prefect_api
 from foresightil.progress import console
 from foresightil.workspace import Workspace
 

@@ -18,9 +18,9 @@ from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import get_current_settings, temporary_settings
 
 from foresightil.errors import ForesightError
+from foresightil.flows import LOOPBACK
 from foresightil.progress import console
 
-LOOPBACK = "127.0.0.1"
 START_SECONDS, DRAIN_SECONDS = 300, 10
 CALL_RETRIES = 3
 """They take 14 s. With Prefect's five, a run whose server is gone would stand silent for minutes."""

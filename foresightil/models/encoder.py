@@ -71,7 +71,7 @@ class Encoder(Model[EncoderConfig]):
 
     def see(self, *pixels: Pixels) -> Visual:
         """From each camera's pixels."""
-        # A transformer's many layers are run once for all cameras. A ResNet's stem is quicker on one picture at a time.
+        # A transformer's many layers are run once for all cameras.
         together = self.layout.has_patches
         grids = self.backbone(torch.cat(pixels)).chunk(len(pixels)) if together else map(self.backbone, pixels)
         return torch.cat([head(head.project(grid)) for head, grid in zip(self.heads, grids, strict=True)], dim=1)

@@ -85,8 +85,8 @@ def _quantised(
     views = shifted(pixels, torch.from_numpy(shifts).to(pixels.device))
     views.mul_(views.new_tensor(gains)[:, :, None, None]).clamp_(max=255)
     grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
-    kind = torch.int8 if isinstance(backbone, Dinov2) else torch.uint8
-    step = grids.abs().amax((2, 3), keepdim=True).clamp(min=1e-6) / torch.iinfo(kind).max
+    kind, sizes = (torch.int8, grids.abs()) if isinstance(backbone, Dinov2) else (torch.uint8, grids)
+    step = sizes.amax((2, 3), keepdim=True).clamp(min=1e-6) / torch.iinfo(kind).max
     return (grids / step).round_().to(kind).cpu().numpy(), step.cpu().numpy()
 
 
