@@ -207,7 +207,7 @@ class Decider:
         return torch.stack([session.history[max(0, newest - age * self._spacing)] for age in ages])
 
     def _noise(self, streams: list[np.random.Generator], *shape: int) -> Tensor:
-        draws = [stream.standard_normal((*shape, self.policy.config.components), np.float32) for stream in streams]
+        draws = [stream.standard_normal((*shape, self.policy.noise_size), np.float32) for stream in streams]
         return torch.from_numpy(np.stack(draws)).to(self.policy.goals.device)
 
     def _goal_name(self, task: str | None) -> str:

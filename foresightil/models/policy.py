@@ -78,6 +78,11 @@ class Policy(Model[PolicyConfig]):
         self.time_phases = nn.Buffer(math.pi * torch.tensor([[0.5, 1, 2, 2], [0, 0.5, 0.5, 0]]))
         self.to_code, self.to_chunk = nn.Buffer(torch.eye(values, components)), nn.Buffer(torch.eye(components, values))
 
+    @property
+    def noise_size(self) -> int:
+        """The standard normal values behind one chunk. They are all that is random in it."""
+        return self.config.components
+
     def fit_components(self, chunks: Chunk) -> None:
         """A flow must cancel its noise in every value, which a network narrower than the chunk cannot do."""
         values, kept = chunks.flatten(1), self.config.components

@@ -7,7 +7,7 @@ from foresightil.errors import ForesightError, SettingsError
 from foresightil.sim.interface import Simulator
 from foresightil.spec import IMAGE, RobotSpec
 
-type Layout = Literal["diffusion", "yam"]
+type Layout = Literal["diffusion", "yam", "libero"]
 
 
 class Registered(NamedTuple):
@@ -24,6 +24,13 @@ SIMULATORS = {
     "pusht": Registered(
         "foresightil.sim.pusht",
         "PushT",
+        RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
+        ("gym-pusht", "pymunk"),
+        "diffusion",
+    ),
+    "pusht-multi": Registered(
+        "foresightil.sim.pusht_multi",
+        "MultiGoalPushT",
         RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
         ("gym-pusht", "pymunk"),
         "diffusion",

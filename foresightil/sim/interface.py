@@ -2,11 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from foresightil.spec import Observation
+
+
+class Start(NamedTuple):
+    """All that an episode's beginning depends on."""
+
+    seed: int
+    task: str | None = None
+    """One of the simulator's `tasks`, if it names any."""
+    stored: int | None = None
+    """In an evaluation, its number among the starts of its task. A benchmark's stored starts are used only then."""
 
 
 class Simulator(ABC):
@@ -15,10 +25,25 @@ class Simulator(ABC):
     max_steps: ClassVar[int]
     figure_titles: ClassVar[dict[str, str]]
     """The keys of `figures`, which include "score" and "success", with their names for people."""
+    tasks: ClassVar[tuple[str, ...]] = ()
+    """As its recordings name them. Empty if it has only one."""
+    one_at_a_time: ClassVar[bool] = False
+    """Whether a process must close an episode before it begins the next."""
 
     def __init__(self, seed: int) -> None:
         self.steps = 0
         self.succeeded = False
+
+    @classmethod
+    def begin(cls, start: Start) -> Self:
+        return cls(start.seed)
+
+    def goal(self) -> Observation | None:
+        """The pictures that this episode should end with, if it has a goal of its own."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the episode holds."""
 
     @property
     def done(self) -> bool:

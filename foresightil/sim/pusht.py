@@ -51,7 +51,8 @@ class PushT(Simulator):
         self.coverage = self.max_coverage = 0.0
 
     def observe(self) -> Observation:
-        return {IMAGE: self.picture(IMAGE_SIZE), STATE: np.array(self.env.agent.position, np.float32)}
+        image = self._resized(self._draw(), IMAGE_SIZE)
+        return {IMAGE: image, STATE: np.array(self.env.agent.position, np.float32)}
 
     def step(self, action: np.ndarray) -> None:
         # PushTEnv.step in plain floats; a test holds the two to the same trajectories.
@@ -79,13 +80,19 @@ class PushT(Simulator):
         }
 
     def picture(self, size: int) -> np.ndarray:
-        screen = self.env._draw()
-        pixels = np.frombuffer(pygame.image.tobytes(screen, "RGBX"), np.uint8).reshape(*screen.get_size(), 4)
-        return np.ascontiguousarray(cv2.resize(pixels, (size, size))[..., :3])
+        return self._resized(self._draw(), size)
 
     def demonstrator(self, rng: np.random.Generator, sloppy: bool = False) -> Callable[[], np.ndarray]:
         script = PushTDemonstrator(self.env.goal_pose, rng, sloppy)
         return lambda: script.act(np.array(self.env.agent.position), np.array(self._block_pose()))
+
+    def _draw(self) -> pygame.Surface:
+        return self.env._draw()
+
+    @staticmethod
+    def _resized(screen: pygame.Surface, size: int) -> np.ndarray:
+        pixels = np.frombuffer(pygame.image.tobytes(screen, "RGBX"), np.uint8).reshape(*screen.get_size(), 4)
+        return np.ascontiguousarray(cv2.resize(pixels, (size, size))[..., :3])
 
     def _block_pose(self) -> tuple[float, ...]:
         return (*self.env.block.position, self.env.block.angle)

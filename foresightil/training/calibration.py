@@ -99,7 +99,7 @@ def calibrate_on_held_out(
         for at in data.parts(data.thinned(data.with_latents(frames))):
             context, goals = data.context(at), data.latent(data.last[at])
             for _ in range(IMAGINED_DECISIONS):
-                noise = torch.randn(len(at), policy.config.components, device=data.device)
+                noise = torch.randn(len(at), policy.noise_size, device=data.device)
                 chunk = policy(context, goals, policy.config.temperature * noise)
                 prediction = lookahead.world_model(context, chunk)
                 scores.append(lookahead.uncertainty(context, chunk, prediction))

@@ -1,0 +1,45 @@
+"""Push-T with a goal pose for each episode. The scene does not show it: a controller is given a picture of it."""
+
+import numpy as np
+import pygame
+from gym_pusht.envs.pymunk_override import DrawOptions
+
+from foresightil.sim.pusht import PushT
+from foresightil.sim.pusht_demonstrator import ARENA, CENTRE_OF_MASS, TOUCHING
+from foresightil.spec import IMAGE, Observation
+
+GOAL_CENTRES = (156, 356)
+"""Of the block's mass, along each axis. The pusher has room on every side of such a goal."""
+GOAL_OUTLINE = "green3"
+
+
+class MultiGoalPushT(PushT):
+    def __init__(self, seed: int) -> None:
+        rng = np.random.default_rng([seed, 2])
+        centre, angle = complex(*rng.uniform(*GOAL_CENTRES, 2)), rng.uniform(-np.pi, np.pi)
+        origin = centre - CENTRE_OF_MASS * np.exp(1j * angle)
+        super().__init__(seed, (origin.real, origin.imag, angle))
+        # As if someone had just solved it. The side is random, so it gives away nothing of this episode's way there.
+        self._pusher_at_goal = centre + rng.choice(TOUCHING) * np.exp(1j * angle)
+
+    def goal(self) -> Observation:
+        twin = MultiGoalPushT(0)
+        block, pusher = twin.env.block, twin.env.agent
+        block.angle = self.env.goal_pose[2]  # first, since it turns the block about its centre of mass
+        block.position = tuple(self.env.goal_pose[:2])
+        pusher.position = self._pusher_at_goal.real, self._pusher_at_goal.imag
+        for body in (block, pusher):
+            twin.env.space.reindex_shapes_for_body(body)
+        return {IMAGE: twin.observe()[IMAGE]}
+
+    def picture(self, size: int) -> np.ndarray:
+        screen, goal = self._draw(), self.env.get_goal_pose_body(self.env.goal_pose)
+        for shape in self.env._block_shapes:
+            pygame.draw.polygon(screen, GOAL_OUTLINE, [*map(goal.local_to_world, shape.get_vertices())], width=3)
+        return self._resized(screen, size)
+
+    def _draw(self) -> pygame.Surface:
+        screen = pygame.Surface((ARENA, ARENA))
+        screen.fill("white")
+        self.env.space.debug_draw(DrawOptions(screen))
+        return screen
