@@ -35,6 +35,18 @@ SIMULATORS = {
         ("gym-pusht", "pymunk"),
         "diffusion",
     ),
+    "libero-goal": Registered(
+        "foresightil.sim.libero.simulator",
+        "LiberoGoal",
+        RobotSpec(
+            fps=20,
+            cameras={f"observation.images.{name}": (128, 128) for name in ("image", "wrist_image")},
+            state_size=8,
+            action_size=7,
+        ),
+        ("hf-libero", "mujoco", "robosuite"),
+        "libero",
+    ),
     "rig": Registered(
         "foresightil.sim.rig.simulator",
         "Rig",
