@@ -1,0 +1,73 @@
+"""What every kind of policy imitates: which frames, seen how, and towards which goals."""
+
+from collections.abc import Callable, Collection
+
+import torch
+from torch import Tensor
+
+from foresightil.errors import TrainingError
+from foresightil.models.base import Chunk, Context, Latent
+from foresightil.settings import PolicySettings
+from foresightil.training.loop import pick
+from foresightil.training.trajectories import Trajectories
+
+CHECK_SAMPLES = 4096
+
+
+class Imitation:
+    """The demonstrations of `tasks`, or of every task."""
+
+    def __init__(
+        self, data: Trajectories, settings: PolicySettings, goal_per_episode: bool, tasks: Collection[str] | None = None
+    ) -> None:
+        if tasks is not None and not (tasks and set(tasks) <= set(data.tasks)):
+            raise TrainingError(
+                f"A policy cannot be trained for the tasks {sorted(tasks)}. "
+                f"Choose among those that have demonstrations to train on: {list(data.tasks)}."
+            )
+        self.data, self.settings = data, settings
+        self.tasks = tuple(task for task in data.tasks if tasks is None or task in tasks)
+        self.goal_conditioned = goal_per_episode or len(self.tasks) > 1
+        self.frames = data.imitated(self.episodes("train"))
+        self._ends = data.ends_by_task(data.frames(data.experts("train")))
+        self._any_end = data.ending_picker(self._ends)
+        # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
+        self._swap_goals = self.goal_conditioned and not goal_per_episode
+
+    def episodes(self, split: str) -> list[str]:
+        return [episode.id for episode in self.data.demonstrations(split) if episode.task in self.tasks]
+
+    def task_goals(self) -> Latent:
+        ends = dict(zip(self.data.tasks, self._ends, strict=True))
+        return torch.stack([_typical(self.data.latent(self.data.thinned(ends[task]))) for task in self.tasks])
+
+    def batch(self) -> Tensor:
+        return pick(self.frames, self.settings.batch)
+
+    def seen(self, at: Tensor) -> tuple[Context, Latent]:
+        """The contexts and the goals of these frames, drawn anew at each call."""
+        data, settings = self.data, self.settings
+        goals = data.latent(self._any_end(at) if self._swap_goals else data.last[at])
+        context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
+        context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])  # tokens share the state
+        return context, goals
+
+    def chunks(self, at: Tensor) -> Chunk:
+        return self.data.chunk(at, self.data.handover)
+
+    def losses(self, loss: Callable[[Tensor], Tensor]) -> dict[str, float]:
+        """A loss of frames, on those that were trained on and on those that were held out."""
+
+        def checked(among: Tensor) -> float:
+            each = self.data.each(lambda at: loss(at).expand(len(at)), pick(among, CHECK_SAMPLES))
+            return float(each.double().mean())
+
+        metrics = {"train_loss": checked(self.frames)}
+        if held_out := self.episodes("held_out"):
+            metrics["held_out_loss"] = checked(self.data.imitated(held_out))
+        return metrics
+
+
+def _typical(latents: Latent) -> Tensor:
+    """The one nearest to their mean. The mean itself may be a scene that cannot exist."""
+    return latents[(latents - latents.mean(0)).flatten(1).norm(dim=1).argmin()]
