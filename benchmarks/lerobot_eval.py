@@ -15,6 +15,7 @@ from foresightil import Controller
 from foresightil.evaluation.closed_loop import GROUP, closed_loop
 from foresightil.evaluation.statistics import paired_difference
 from foresightil.files import read_json
+from foresightil.sim.interface import Start
 from foresightil.spec import MODES
 
 
@@ -31,7 +32,7 @@ def under_lerobot(bundle: str, mode: str, seeds: range) -> np.ndarray:
 
 def under_ours(controller: Controller, seeds: range) -> np.ndarray:
     with closed_loop("pusht", workers=2) as loop:
-        rollouts = loop.run(controller.decider, seeds, "our evaluator")
+        rollouts = loop.evaluate(controller.decider, [*map(Start, seeds)], "our evaluator")
     return np.array([[rollout.figures[name] for rollout in rollouts] for name in ("score", "success")])
 
 

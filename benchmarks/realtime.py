@@ -21,7 +21,7 @@ from PIL import Image
 from foresightil import Controller
 from foresightil.bundle.parts import Bundle
 from foresightil.cli.output import print_table
-from foresightil.evaluation.closed_loop import starts
+from foresightil.evaluation.closed_loop import seeds
 from foresightil.sim import simulator_class
 from foresightil.spec import STATE, Observation
 
@@ -99,7 +99,7 @@ def drift(bundle: Bundle) -> None:
     """In closed loop, with every picture moved by four pixels and dimmed, as after a knock and at dusk."""
     for shifted, hold in ((False, False), (True, False), (True, True)):
         controller, planned = Controller(bundle, "gated", hold_fraction=hold), []
-        for seed in starts("evaluate", SEED, 100):
+        for seed in seeds("evaluate", SEED, 100):
             world = simulator_class("rig")(seed)
             controller.reset(seed)
             while not world.done and len(planned) < 500:

@@ -14,7 +14,7 @@ from serving import server, stock
 
 from foresightil import Controller
 from foresightil.cli.output import print_table
-from foresightil.evaluation.closed_loop import starts
+from foresightil.evaluation.closed_loop import seeds
 from foresightil.evaluation.statistics import paired_difference
 from foresightil.sim import simulator_class
 from foresightil.spec import MODE_TITLES, MODES
@@ -36,7 +36,7 @@ def train(root: Path) -> None:
 def rank_home(bundle: str) -> None:
     """On new demonstrations: the arms at home before anything is done, against the middle of the task."""
     decider, values = Controller.from_pretrained(bundle).decider, []
-    for seed in starts("evaluate", SEED, RANKED):
+    for seed in seeds("evaluate", SEED, RANKED):
         seen = demonstration(seed)
         latents, _ = decider.encode([seen[0], seen[len(seen) // 2], seen[-1]])
         values.append(decider.lookahead.value(latents, decider.lookahead.value.goals).numpy())
@@ -55,8 +55,8 @@ def main(root: Path) -> None:
     rows, successes = [], {}
     for mode in MODES:
         with server(bundle, mode) as url:
-            seeds = starts("evaluate", SEED, EPISODES)
-            runs = [stock(url, "put them in the pot", simulator_class("rig")(seed), seed, []) for seed in seeds]
+            starts = seeds("evaluate", SEED, EPISODES)
+            runs = [stock(url, "put them in the pot", simulator_class("rig")(seed), seed, []) for seed in starts]
         column = {key: np.array([run[key] for run in runs]) for key in runs[0]}
         successes[mode] = column["success"]
         gain = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map(

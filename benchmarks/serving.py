@@ -24,7 +24,7 @@ from websockets.sync.client import connect
 
 from foresightil import Controller
 from foresightil.cli.output import print_table
-from foresightil.evaluation.closed_loop import starts
+from foresightil.evaluation.closed_loop import seeds
 from foresightil.evaluation.statistics import paired_difference
 from foresightil.models.device import prepare_process
 from foresightil.serving.cameras import camera_name
@@ -111,7 +111,7 @@ def percentiles(seconds: list[float]) -> str:
     return "{:.2f}, {:.2f}".format(*1000 * np.percentile(seconds, [50, 95])) if seconds else "-"
 
 
-def compare(controller: Controller, url: str, simulator: type[Simulator], seeds: list[int]) -> None:
+def compare(controller: Controller, url: str, simulator: type[Simulator], starts: list[int]) -> None:
     task, rows, figures = controller.goals[0], [], {}
     clients = {
         IN_PROCESS: partial(in_process, controller, task),
@@ -120,7 +120,7 @@ def compare(controller: Controller, url: str, simulator: type[Simulator], seeds:
     }
     for name, client in clients.items():
         added: list[float] = []
-        episodes = [client(simulator(seed), seed, added) for seed in seeds]
+        episodes = [client(simulator(seed), seed, added) for seed in starts]
         ours = figures[name] = {key: np.array([each[key] for each in episodes], float) for key in episodes[0]}
         row = [name]
         for key in ("score", "success"):
@@ -128,7 +128,7 @@ def compare(controller: Controller, url: str, simulator: type[Simulator], seeds:
             row += [f"{ours[key].mean():.3f}", "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map(difference)]
         rows.append([*row, f"{ours['planned'].sum() / ours['decisions'].sum():.0%}", percentiles(added)])
     header = ["score", "difference", "success", "difference", "planned", "added ms: median, 95th"]
-    print_table([f"{controller.mode}, {len(seeds)} starts", *header], rows)
+    print_table([f"{controller.mode}, {len(starts)} starts", *header], rows)
     print(flush=True)
 
 
@@ -154,14 +154,14 @@ def main() -> None:
     options = parser.parse_args()
     # Or this client would fault in fresh memory for each large request, and that would be counted as the server's time.
     prepare_process(torch.get_num_threads())
-    simulator, seeds = simulator_class(options.simulator), starts("evaluate", options.seed, options.episodes)
+    simulator, starts = simulator_class(options.simulator), seeds("evaluate", options.seed, options.episodes)
     for mode in options.modes:
         controller = Controller.from_pretrained(options.bundle, mode)
         require_fit(options.simulator, controller.spec)
         with server(options.bundle, mode) as url:
-            compare(controller, url, simulator, seeds)
+            compare(controller, url, simulator, starts)
             if mode == options.modes[-1]:
-                weigh_payloads(url, {**simulator(seeds[0]).observe(), "prompt": controller.goals[0]})
+                weigh_payloads(url, {**simulator(starts[0]).observe(), "prompt": controller.goals[0]})
 
 
 if __name__ == "__main__":

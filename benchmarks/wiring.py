@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from foresightil import Controller
-from foresightil.evaluation.closed_loop import starts
+from foresightil.evaluation.closed_loop import seeds
 from foresightil.sim import simulator_class
 from foresightil.spec import STATE, Observation
 
@@ -50,7 +50,7 @@ def changed(seen: Observation, rng: np.random.Generator) -> Iterator[tuple[str, 
 def main(bundle: str, simulator: str) -> None:
     controller, rng = Controller.from_pretrained(bundle), np.random.default_rng(SEED)
     tried, refused = Counter[str](), Counter[str]()
-    for seed in starts("evaluate", SEED, STARTS):
+    for seed in seeds("evaluate", SEED, STARTS):
         for name, observation in changed(simulator_class(simulator)(seed).observe(), rng):
             tried[name] += 1
             refused[name] += bool(controller.check(observation).faults)

@@ -171,6 +171,7 @@ class EvaluationSettings(Section):
 
 class Resources(Section):
     memory_gb: float = Field(2.0, gt=0, description="training data beyond this is read from disk as it is needed")
+    simulators: int | None = Field(None, ge=1, le=1024, description="processes; null: one a core, as memory allows")
     checkpoint_seconds: float = Field(30.0, ge=0, description="the most training that a stopped run loses")
 
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -31,6 +32,14 @@ def side_by_side[T, R](job: Callable[[T], R], items: Sequence[T], workers: int) 
     else:
         with worker_pool(workers, partial(_take_job, job)) as pool:
             yield from pool.map(_do_job, items, chunksize=NEIGHBOURS)
+
+
+def affordable_workers(gigabytes_each: float) -> int:
+    """One for each core that this process may use, as far as the free memory goes."""
+    import psutil  # late, since every command loads this module
+
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else psutil.cpu_count()
+    return max(1, min(cores, int(psutil.virtual_memory().available / 1e9 / gigabytes_each)))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import pytest
 from foresightil import Controller
 from foresightil.errors import BundleError, ObservationError, SettingsError
 from foresightil.evaluation.closed_loop import run_episodes
+from foresightil.sim.interface import Start
 from foresightil.sim.pusht import PushT
 
 IMAGE, STATE = "observation.image", "observation.state"
@@ -78,7 +79,9 @@ def test_select_action_decide_and_a_batch_of_simulators_agree(bundle):
         for action in chunks[-1]:
             world.step(action)
     assert np.array_equal(np.concatenate(chunks), stepwise)
-    assert np.allclose(run_episodes(controller.decider, "pusht", [4, 5])[1].actions[:16], stepwise, atol=0.5)
+    assert np.allclose(
+        run_episodes(controller.decider, "pusht", [Start(4), Start(5)])[1].actions[:16], stepwise, atol=0.5
+    )
 
 
 def test_a_goal_image_changes_the_values(bundle):

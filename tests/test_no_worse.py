@@ -10,7 +10,7 @@ from learner import astray, trained_learner
 
 from foresightil import Controller
 from foresightil.errors import BundleError, HubError, SettingsError
-from foresightil.evaluation.closed_loop import run_episodes, starts
+from foresightil.evaluation.closed_loop import run_episodes, seeds
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.replay import DRAWS, replayed_actions
 from foresightil.evaluation.verdict import Finding, Tolerance, best_after, objection
@@ -22,6 +22,7 @@ from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.publishing import RefusedError, publish
 from foresightil.pipeline.recording import record_source
 from foresightil.seeds import derive_seed
+from foresightil.sim.interface import Start
 from foresightil.spec import IMAGE, STATE
 from foresightil.store.episodes import EpisodeStore
 from foresightil.workspace import Workspace
@@ -184,7 +185,6 @@ def test_the_command_compares_scores_on_the_same_starts(pusht, pusht_copy, reque
     score = result["verdict"]["findings"][-1]
     assert (score["measure"], score["version"], score["pairs"]) == ("score", "main", 20)
     theirs = Controller.from_pretrained(bundle).decider
-    seeds = starts("evaluate", 0, 20)
-    rollouts = [*run_episodes(theirs, "pusht", seeds[:10]), *run_episodes(theirs, "pusht", seeds[10:])]
+    rollouts = [run_episodes(theirs, "pusht", [Start(seed)])[0] for seed in seeds("evaluate", 0, 20)]
     assert score["theirs"] == pytest.approx(figure(rollouts, "score").mean(), abs=1e-3)
     assert score["loss"] == pytest.approx(score["theirs"] - score["ours"])

@@ -66,6 +66,10 @@ def print_comparison(summary: Mapping[str, Any], simulator: str, episodes: int) 
     rows.append(["decisions planned", *(f"{summary[mode]['planned']:.0%}" for mode in MODES)])
     print_table([f"{episodes} shared starts", *MODE_TITLES.values()], rows)
     print()
+    if tasks := summary["policy"].get("tasks"):
+        rows = [[task, *(f"{summary[mode]['tasks'][task]['success']:.3f}" for mode in MODES)] for task in tasks]
+        print_table(["success by task", *MODE_TITLES.values()], rows)
+        print()
     interval = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map
     print_table(
         ["gain on the policy (95% interval)", *(MODE_TITLES[mode] for mode in MODES[1:])],

@@ -109,7 +109,7 @@ def evaluate(
     controller = Controller.from_pretrained(bundle or Workspace.find().data / "bundle", device=settings.device)
     if not (name := simulator or simulator_name(settings) or controller.bundle.calibration.simulator):
         raise ForesightError("Evaluating needs a simulator, and there is none here. Name one with --simulator.")
-    with closed_loop(name, settings.threads) as loop:
+    with closed_loop(name, settings.resources.simulators) as loop:
         summary = summarise(run_modes(loop, controller.decider, chosen))
     if json:
         print_json(summary)

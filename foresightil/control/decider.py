@@ -79,8 +79,12 @@ class Decider:
         return self.steps or self.encoder.layout.execute
 
     @property
+    def tasks(self) -> tuple[str, ...]:
+        return self.policy.config.tasks
+
+    @property
     def goals(self) -> tuple[str, ...]:
-        return (*self.policy.config.tasks, *self.named_goals)
+        return (*self.tasks, *self.named_goals)
 
     @property
     def default_goal(self) -> str | None:

@@ -24,7 +24,8 @@ def write_comparison_video(path: Path, name: str, runs: Mapping[Mode, Sequence[R
     def frames() -> Iterator[np.ndarray]:
         for rollouts in list(zip(*runs.values(), strict=True))[:EPISODES_SHOWN]:
             steps = max(len(rollout.actions) for rollout in rollouts) + round(SPEED * fps)
-            panels = [_replay(simulator, mode, rollout, steps) for mode, rollout in zip(runs, rollouts, strict=True)]
+            # One after another, since a simulator may hold only one episode.
+            panels = [list(_replay(simulator, *each, steps)) for each in zip(runs, rollouts, strict=True)]
             yield from map(np.hstack, zip(*panels, strict=True))
 
     # 4:2:0 is what every player can show.
@@ -33,7 +34,7 @@ def write_comparison_video(path: Path, name: str, runs: Mapping[Mode, Sequence[R
 
 
 def _replay(simulator: type[Simulator], mode: Mode, rollout: Rollout, steps: int) -> Iterator[np.ndarray]:
-    world, font = simulator(rollout.start), ImageFont.load_default(15)
+    world, font = simulator.begin(rollout.start), ImageFont.load_default(15)
     planned = [decision.planned for decision in rollout.decisions for _ in decision.actions]
     canvas = Image.new("RGB", (PANEL, CAPTION + PANEL + TIMELINE), "white")
     draw = ImageDraw.Draw(canvas)
@@ -51,3 +52,4 @@ def _replay(simulator: type[Simulator], mode: Mode, rollout: Rollout, steps: int
             if planned[step] and not world.done:
                 draw.text((PANEL - 6, 8), "planning", PLAN_COLOUR, font, anchor="ra")
         yield np.array(canvas)
+    world.close()

@@ -12,7 +12,7 @@ from foresightil.bundle.lineage import Lineage
 from foresightil.bundle.parts import Bundle
 from foresightil.bundle.published import Published
 from foresightil.control.controller import Controller
-from foresightil.evaluation.closed_loop import closed_loop, starts
+from foresightil.evaluation.closed_loop import EVALUATE, closed_loop
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.replay import replayed_actions, scored_frames
 from foresightil.evaluation.verdict import MIN_PAIRS, Finding, Tolerance, Verdict, objection
@@ -142,12 +142,20 @@ def _in_simulator(
     workspace: Workspace, simulator: str, ours: Rival, rivals: Sequence[Rival], tolerance: Tolerance
 ) -> list[Finding]:
     settings = workspace.settings
-    seeds = starts("evaluate", settings.evaluation.seed, max(MIN_STARTS, settings.evaluation.episodes))
-    with closed_loop(simulator, settings.threads) as loop:
-        scores = {
-            each: figure(loop.run(each.controller.decider, seeds, each.name), "score").tolist()
-            for each in (ours, *rivals)
+    seed, count = settings.evaluation.seed, max(MIN_STARTS, settings.evaluation.episodes)
+    with closed_loop(simulator, settings.resources.simulators) as loop:
+
+        @cache
+        def scores(rival: Rival, tasks: tuple[str, ...]) -> list[float]:
+            starts = loop.starts(EVALUATE, seed, count, tasks)
+            return figure(loop.evaluate(rival.controller.decider, starts, rival.name), "score").tolist()
+
+        # A task that a version never knew says nothing against it.
+        shared = {
+            each: tuple(task for task in ours.controller.decider.tasks if task in each.controller.decider.tasks)
+            for each in rivals
         }
-    return [
-        Finding.of("score", each.name, "simulated starts", scores[ours], scores[each], tolerance) for each in rivals
-    ]
+        return [
+            Finding.of("score", each.name, "simulated starts", scores(ours, tasks), scores(each, tasks), tolerance)
+            for each, tasks in shared.items()
+        ]

@@ -31,7 +31,7 @@ class ModelStage:
         self.stage = stage
         prepare_process(stage.settings.threads)
         self.device = pick_device(stage.settings.device)
-        workspace, resources = stage.workspace, stage.workspace.settings.resources
+        workspace, resources = stage.workspace, stage.resources
         workspace.store.mkdir(parents=True, exist_ok=True)
         self.room = Room(resources.memory_gb * 1e9, workspace.store)
         self.checkpoints = Checkpoints(workspace.checkpoints, stage.name, stage.key, resources.checkpoint_seconds)

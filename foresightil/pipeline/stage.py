@@ -13,7 +13,7 @@ from foresightil.errors import ForesightError
 from foresightil.files import hash_value
 from foresightil.pipeline.graph import leading_to, read_graph
 from foresightil.pipeline.pinned import pinned_parent
-from foresightil.settings import Settings
+from foresightil.settings import Resources, Settings
 from foresightil.workers import Spread
 from foresightil.workspace import Workspace
 
@@ -64,6 +64,11 @@ class Stage:
         for section in Settings.model_fields.keys() - self._declared.params:
             del settings.__dict__[section]
         return settings
+
+    @property
+    def resources(self) -> Resources:
+        """Not tracked, since no result depends on them."""
+        return self.workspace.settings.resources
 
     def input(self, name: str) -> Path:
         """A path under `data/`, which goes into the stage's record."""

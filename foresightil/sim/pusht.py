@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # it would print to stdout
@@ -11,10 +12,12 @@ import numpy as np
 import pygame
 from gym_pusht.envs import PushTEnv
 from gym_pusht.envs.pusht import pymunk_to_shapely
+from gym_pusht.envs.pymunk_override import DrawOptions
+from shapely import MultiPolygon
 
 from foresightil.sim import simulator_spec
 from foresightil.sim.interface import Simulator
-from foresightil.sim.pusht_demonstrator import PushTDemonstrator
+from foresightil.sim.pusht_demonstrator import ARENA, PushTDemonstrator
 from foresightil.spec import IMAGE, STATE, Observation
 
 IMAGE_SIZE = simulator_spec("pusht").cameras[IMAGE][0]
@@ -25,15 +28,18 @@ class _Env(PushTEnv):
     def _handle_collision(self, *_: Any) -> None:
         """Contacts are counted only for an info field that nothing here reads."""
 
+    @cached_property
+    def _wanted(self) -> MultiPolygon:
+        return pymunk_to_shapely(self.get_goal_pose_body(self.goal_pose), self._block_shapes)
+
     def _get_coverage(self) -> float:
         """With the block's parts in a fixed order. gym-pusht takes them from a set, which moves the last digit."""
-        goal, block = self.get_goal_pose_body(self.goal_pose), self.block
-        wanted, covered = (pymunk_to_shapely(body, self._block_shapes) for body in (goal, block))
-        return wanted.intersection(covered).area / wanted.area
+        return self._wanted.intersection(pymunk_to_shapely(self.block, self._block_shapes)).area / self._wanted.area
 
 
 class PushT(Simulator):
     max_steps = 300
+    paints_goal = True
     figure_titles: ClassVar[dict[str, str]] = {
         "score": "score (max coverage / 0.95)",
         "max_coverage": "maximum coverage",
@@ -51,7 +57,7 @@ class PushT(Simulator):
         self.coverage = self.max_coverage = 0.0
 
     def observe(self) -> Observation:
-        image = self._resized(self._draw(), IMAGE_SIZE)
+        image = self._photograph(IMAGE_SIZE)
         return {IMAGE: image, STATE: np.array(self.env.agent.position, np.float32)}
 
     def step(self, action: np.ndarray) -> None:
@@ -80,17 +86,22 @@ class PushT(Simulator):
         }
 
     def picture(self, size: int) -> np.ndarray:
-        return self._resized(self._draw(), size)
+        return self._photograph(size)
 
     def demonstrator(self, rng: np.random.Generator, sloppy: bool = False) -> Callable[[], np.ndarray]:
         script = PushTDemonstrator(self.env.goal_pose, rng, sloppy)
         return lambda: script.act(np.array(self.env.agent.position), np.array(self._block_pose()))
 
     def _draw(self) -> pygame.Surface:
-        return self.env._draw()
+        if self.paints_goal:
+            return self.env._draw()
+        screen = pygame.Surface((ARENA, ARENA))
+        screen.fill("white")
+        self.env.space.debug_draw(DrawOptions(screen))
+        return screen
 
-    @staticmethod
-    def _resized(screen: pygame.Surface, size: int) -> np.ndarray:
+    def _photograph(self, size: int) -> np.ndarray:
+        screen = self._draw()
         pixels = np.frombuffer(pygame.image.tobytes(screen, "RGBX"), np.uint8).reshape(*screen.get_size(), 4)
         return np.ascontiguousarray(cv2.resize(pixels, (size, size))[..., :3])
 

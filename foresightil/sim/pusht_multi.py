@@ -1,8 +1,7 @@
 """Push-T with a goal pose for each episode. The scene does not show it: a controller is given a picture of it."""
 
+import cv2
 import numpy as np
-import pygame
-from gym_pusht.envs.pymunk_override import DrawOptions
 
 from foresightil.sim.pusht import PushT
 from foresightil.sim.pusht_demonstrator import ARENA, CENTRE_OF_MASS, TOUCHING
@@ -10,10 +9,12 @@ from foresightil.spec import IMAGE, Observation
 
 GOAL_CENTRES = (156, 356)
 """Of the block's mass, along each axis. The pusher has room on every side of such a goal."""
-GOAL_OUTLINE = "green3"
+GOAL_OUTLINE = (0, 170, 0)
 
 
 class MultiGoalPushT(PushT):
+    paints_goal = False
+
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng([seed, 2])
         centre, angle = complex(*rng.uniform(*GOAL_CENTRES, 2)), rng.uniform(-np.pi, np.pi)
@@ -33,13 +34,6 @@ class MultiGoalPushT(PushT):
         return {IMAGE: twin.observe()[IMAGE]}
 
     def picture(self, size: int) -> np.ndarray:
-        screen, goal = self._draw(), self.env.get_goal_pose_body(self.env.goal_pose)
-        for shape in self.env._block_shapes:
-            pygame.draw.polygon(screen, GOAL_OUTLINE, [*map(goal.local_to_world, shape.get_vertices())], width=3)
-        return self._resized(screen, size)
-
-    def _draw(self) -> pygame.Surface:
-        screen = pygame.Surface((ARENA, ARENA))
-        screen.fill("white")
-        self.env.space.debug_draw(DrawOptions(screen))
-        return screen
+        picture, goal = super().picture(size), self.env.get_goal_pose_body(self.env.goal_pose)
+        corners = np.array([[*map(goal.local_to_world, shape.get_vertices())] for shape in self.env._block_shapes])
+        return cv2.polylines(picture, [*(corners * size / ARENA).astype(np.int32)], True, GOAL_OUTLINE, 1, cv2.LINE_AA)

@@ -9,7 +9,7 @@ import torch
 
 from foresightil.bundle.parts import Curve, Lookahead
 from foresightil.control.decider import Decider
-from foresightil.evaluation.closed_loop import ClosedLoop, Rollout, planned_fraction, starts
+from foresightil.evaluation.closed_loop import ClosedLoop, Rollout, planned_fraction
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.statistics import paired_difference
 from foresightil.models.layers import advanced
@@ -64,20 +64,20 @@ def calibrate_in_closed_loop(
     loop: ClosedLoop, decider: Decider, settings: GateSettings, seed: int
 ) -> tuple[Curve, dict[str, float]]:
     """The curve, and how the gated controller scored against the policy on the same starts."""
-    seeds = starts("calibrate", seed, ROUNDS * settings.episodes)
-    alone = loop.run(replace(decider, mode="policy"), seeds, "calibrating: policy alone")
+    starts = loop.starts("calibrate", seed, ROUNDS * settings.episodes, decider.tasks)
+    alone = loop.run(replace(decider, mode="policy"), starts, "calibrating: policy alone")
     wide_open = replace(decider, mode="gated", threshold=0)  # plans every time, and still scores
-    always = loop.run(wide_open, seeds[: settings.episodes // 2], "calibrating: always plan")
+    always = loop.run(wide_open, starts[: settings.episodes // 2], "calibrating: always plan")
     samples, gated = [Sample.of(alone), Sample.of(always)], []
     for number in range(ROUNDS):
         trial = replace(decider, mode="gated", threshold=fit_curve(samples).threshold(settings.fraction))
-        own = seeds[number * settings.episodes :][: settings.episodes]
+        own = starts[number * settings.episodes :][: settings.episodes]
         rollouts = loop.run(trial, own, f"calibrating: gated {number + 1} of {ROUNDS}")
         samples.append(Sample.of(rollouts))
         gated += rollouts
     gain = paired_difference(figure(gated, "score"), figure(alone, "score"))
     metrics = {f"gain_{name}": value for name, value in gain.items()}
-    return fit_curve(samples), metrics | {"episodes": len(seeds), "last_round_planned": samples[-1].planned}
+    return fit_curve(samples), metrics | {"episodes": len(starts), "last_round_planned": samples[-1].planned}
 
 
 def calibrate_on_held_out(

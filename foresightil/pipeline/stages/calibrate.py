@@ -32,7 +32,7 @@ def run(stage: Stage) -> None:
     if settings.simulator:
         stage.libraries = simulator_libraries(settings.simulator)
         decider = Decider(work.load(Encoder, "encoder"), policy, lookahead(), planner=settings.planner)
-        with closed_loop(settings.simulator, settings.threads) as loop:
+        with closed_loop(settings.simulator, stage.resources.simulators) as loop:
             curve, metrics = calibrate_in_closed_loop(loop, decider, settings.gate, settings.seed)
     else:
         data = work.trajectories("latents", views=1)

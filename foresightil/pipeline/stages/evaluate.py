@@ -14,7 +14,7 @@ def run(stage: Stage) -> None:
     with replacing_folder(stage.output("reports/evaluation")) as draft:
         if settings.simulator:
             controller = Controller.from_pretrained(stage.input("bundle"), device=settings.device)
-            with closed_loop(settings.simulator, settings.threads) as loop:
+            with closed_loop(settings.simulator, stage.resources.simulators) as loop:
                 runs = run_modes(loop, controller.decider, settings.evaluation)
             write_comparison_video(draft / "rollout.mp4", settings.simulator, runs)
             summary, starts = summarise(runs), settings.evaluation.model_dump()

@@ -1,5 +1,5 @@
 from foresightil.control.decider import Decider
-from foresightil.evaluation.closed_loop import closed_loop, starts
+from foresightil.evaluation.closed_loop import closed_loop, task_of
 from foresightil.files import replacing
 from foresightil.models.encoder import Encoder
 from foresightil.models.policy import Policy
@@ -15,11 +15,11 @@ def run(stage: Stage) -> None:
     if settings.simulator and settings.rollouts.episodes:
         stage.libraries = simulator_libraries(settings.simulator)
         decider = Decider(work.load(Encoder, "encoder"), work.load(Policy, "policy"))
-        seeds = starts("rollouts", settings.seed, settings.rollouts.episodes)
-        with closed_loop(settings.simulator, settings.threads) as loop:
-            rollouts = loop.run(decider, seeds, "rollouts", settings.rollouts.noise, keep_latents=True)
-        task, has_patches = decider.policy.config.tasks[0], decider.encoder.layout.has_patches
-        episodes = [as_episode(number, each, task, has_patches) for number, each in enumerate(rollouts)]
+        with closed_loop(settings.simulator, stage.resources.simulators) as loop:
+            starts = loop.starts("rollouts", settings.seed, settings.rollouts.episodes, decider.tasks)
+            rollouts = loop.run(decider, starts, "rollouts", settings.rollouts.noise, keep_latents=True)
+        has_patches = decider.encoder.layout.has_patches
+        episodes = [as_episode(n, each, task_of(each.start, decider), has_patches) for n, each in enumerate(rollouts)]
     with replacing(stage.output("rollouts")) as draft:
         write_latents(draft, [episode.use for episode in episodes], episodes)
         work.record(draft)
