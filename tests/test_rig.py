@@ -135,4 +135,4 @@ def test_nothing_is_printed_at_exit():
 def test_without_opengl_the_error_names_the_remedy(backend):
     environment = os.environ | {"MUJOCO_GL": backend}
     done = subprocess.run([sys.executable, "-c", OBSERVE], env=environment, capture_output=True, text=True)
-    assert "ForesightError: The rig's cameras need OpenGL" in done.stderr and "libegl1" in done.stderr
+    assert "ForesightError: The simulator's cameras need OpenGL" in done.stderr and "libegl1" in done.stderr

@@ -47,6 +47,13 @@ SIMULATORS = {
         ("hf-libero", "mujoco", "robosuite"),
         "libero",
     ),
+    "blockpush": Registered(
+        "foresightil.sim.blockpush.simulator",
+        "BlockPush",
+        RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
+        ("mujoco",),
+        "diffusion",
+    ),
     "rig": Registered(
         "foresightil.sim.rig.simulator",
         "Rig",
@@ -62,19 +69,22 @@ SIMULATORS = {
 }
 
 
-def simulator_spec(name: str) -> RobotSpec:
+def registered(name: str) -> Registered:
     if name not in SIMULATORS:
         raise SettingsError(f"simulator: {name!r} is unknown. Choose {', '.join(SIMULATORS)}, or null for none.")
-    return SIMULATORS[name].spec
+    return SIMULATORS[name]
+
+
+def simulator_spec(name: str) -> RobotSpec:
+    return registered(name).spec
 
 
 def simulator_libraries(name: str) -> tuple[str, ...]:
-    return SIMULATORS[name].libraries
+    return registered(name).libraries
 
 
 def simulator_class(name: str) -> type[Simulator]:
-    simulator_spec(name)
-    module, attribute, *_ = SIMULATORS[name]
+    module, attribute, *_ = registered(name)
     try:
         return getattr(import_module(module), attribute)
     except ImportError as error:

@@ -1,5 +1,5 @@
 """Two arms at a table, in MuJoCo: put two objects in a pot, then the lid on."""
 
-from foresightil.sim.rig.opengl import load_mujoco
+from foresightil.sim.opengl import load_mujoco
 
-load_mujoco()
+load_mujoco("rig")

@@ -7,7 +7,7 @@ import numpy as np
 
 from foresightil.errors import ForesightError
 from foresightil.sim.interface import Simulator
-from foresightil.sim.rig.cameras import Lighting, shared_cameras
+from foresightil.sim.mujoco_cameras import Lighting, shared_cameras
 from foresightil.sim.rig.demonstrator import RigDemonstrator
 from foresightil.sim.rig.scene import SPEC
 from foresightil.sim.rig.table import Table
@@ -56,4 +56,4 @@ class Rig(Simulator):
         return self._script.act
 
     def _take(self, camera: str, height: int, width: int) -> np.ndarray:
-        return shared_cameras().take(self.table.data, self.lighting, camera, height, width)
+        return shared_cameras(self.table.model).take(self.table.data, self.lighting, camera, height, width)

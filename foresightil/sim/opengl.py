@@ -8,7 +8,8 @@ from importlib import import_module
 from foresightil.errors import ForesightError
 
 
-def load_mujoco() -> None:
+def load_mujoco(extra: str) -> None:
+    """Before anything imports it. `extra` is the one that brings it for the simulator in use."""
     # MuJoCo and Mesa read these once, when they load.
     if sys.platform == "linux":
         os.environ.setdefault("MUJOCO_GL", "egl")
@@ -20,7 +21,7 @@ def load_mujoco() -> None:
         import_module("mujoco")
     except ImportError as error:
         raise ForesightError(
-            f"The simulator rig cannot be loaded: {error}. Install the `rig` extra: `pip install '.[rig]'`."
+            f"The simulator cannot be loaded: {error}. Install the `{extra}` extra: `pip install '.[{extra}]'`."
         ) from None
     except (AttributeError, OSError, RuntimeError) as error:
         raise no_opengl(error) from None
@@ -29,7 +30,7 @@ def load_mujoco() -> None:
 def no_opengl(error: Exception) -> ForesightError:
     backend = os.environ.get("MUJOCO_GL", "")
     return ForesightError(
-        f"The rig's cameras need OpenGL, which did not start with MUJOCO_GL={backend}: {error}\n"
+        f"The simulator's cameras need OpenGL, which did not start with MUJOCO_GL={backend}: {error}\n"
         "On Debian or Ubuntu, run `apt install libegl1 libgl1 libgl1-mesa-dri` and leave MUJOCO_GL unset. "
         "No GPU or screen is needed."
     )

@@ -1,4 +1,4 @@
-"""Pictures of the rig, from one OpenGL context for the whole process."""
+"""Pictures of a MuJoCo model, from one OpenGL context for the whole process."""
 
 import atexit
 import math
@@ -9,14 +9,15 @@ from typing import Self
 import mujoco
 import numpy as np
 
-from foresightil.sim.rig.opengl import no_opengl
-from foresightil.sim.rig.scene import rig_model
+from foresightil.sim.opengl import no_opengl
 
 UNUSED_EFFECTS = ("SHADOW", "REFLECTION", "SKYBOX", "HAZE", "FOG")
 
 
 @dataclass(frozen=True)
 class Lighting:
+    """Of the model's one lamp."""
+
     direction: np.ndarray
     direct: np.ndarray
     ambient: np.ndarray
@@ -31,8 +32,8 @@ class Lighting:
 
 
 class Cameras:
-    def __init__(self) -> None:
-        self.model = rig_model()
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self.model = model
         try:
             self.gl = mujoco.GLContext(1, 1)
             self.gl.make_current()
@@ -72,5 +73,5 @@ class Cameras:
 
 
 @cache
-def shared_cameras() -> Cameras:
-    return Cameras()
+def shared_cameras(model: mujoco.MjModel) -> Cameras:
+    return Cameras(model)
