@@ -17,6 +17,10 @@ Episodes = Annotated[int, Field(ge=2, le=100_000)]
 Seconds = Annotated[float, Field(gt=0, le=60)]
 Frame = Annotated[str, Field(pattern=r"^[0-9a-f]+:\d+$")]
 Weight = Annotated[float, Field(ge=0)]
+PolicyKind = Literal["flow", "diffusion", "vqbet"]
+Sampler = Literal["ddpm", "ddim"]
+NOISE_LEVELS = 100
+"""That a diffusion policy is trained on."""
 CELLS = {"resnet": 8, "dinov2": 14}
 """For each kind of backbone, the pixels per side of one cell of its grid."""
 
@@ -103,6 +107,7 @@ class EncoderSettings(Training):
 
 
 class PolicySettings(Training):
+    kind: PolicyKind = Field("flow", description="flow, diffusion or vqbet")
     steps: Steps = 10_000
     weight_decay: Weight = 0.4
     width: Width = 192
@@ -112,7 +117,12 @@ class PolicySettings(Training):
     history_noise: Weight = Field(0.5, description="added to earlier context frames, so that it cannot lean on them")
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
     flow_steps: int = Field(1, ge=1, le=100, description="1 distils the flow into a flow map; more keep it as it is")
+    specialists: bool = Field(False, description="one policy for each task, fused by the planner")
     temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal")
+    sampler: Sampler = Field("ddim", description="for diffusion: ddim, or ddpm, which adds noise at every step")
+    sampler_steps: int = Field(10, ge=1, le=NOISE_LEVELS, description="for diffusion: network evaluations per chunk")
+    codes: int = Field(16, ge=2, le=64, description="for vqbet: in each of its two codebooks")
+    quantiser_steps: int = Field(1000, ge=1, le=10_000_000, description="for vqbet: optimiser steps for the codebooks")
 
 
 class RolloutSettings(Section):

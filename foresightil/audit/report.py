@@ -1,5 +1,6 @@
 """All that a bundle or a checkpoint says of how it was made."""
 
+from collections import Counter
 from typing import Any
 
 from foresightil.audit.subject import Subject
@@ -18,6 +19,7 @@ def report(subject: Subject) -> dict[str, Any]:
         "episodes": episodes,
         "sources": {label: source for label, source in inventory.sources.items() if label in sources},
         "stages": {lineage.steps[key].stage: _stage(lineage, key) for key in lineage.in_use},
+        "specialists": _specialists(subject),
         "ancestors": [_stage(lineage, key) for key in lineage.steps if key not in lineage.in_use],
         "seed": lineage.settings["seed"],
         "settings": lineage.settings,
@@ -38,6 +40,16 @@ def episodes_of(subject: Subject) -> list[tuple[dict[str, Any], Uses]]:
 
 def identity(subject: Subject) -> dict[str, str]:
     return {"kind": subject.kind, "id": subject.id, "location": subject.title}
+
+
+def _specialists(subject: Subject) -> dict[str, Any]:
+    """Each learned from the policy stage's episodes of its task."""
+    if not ((step := subject.lineage.current.get("policy")) and step.specialists):
+        return {}
+    trained_on = set(subject.lineage.ids(step, "trained_on"))
+    counts = Counter(episode["task"] for episode in subject.inventory.episodes if episode["id"] in trained_on)
+    pairs = zip(step.specialists.items(), sorted(counts), strict=False)
+    return {name: {"task": task, "weights": weights, "trained_on": counts[task]} for (name, weights), task in pairs}
 
 
 def _stage(lineage: Lineage, key: str) -> dict[str, Any]:

@@ -27,6 +27,9 @@ def summary_tables(report: Mapping[str, Any], quote: Callable[[str], str] = str)
             if stage["trained_on"] or stage["validated_on"] or stage["through"]
         ],
     )
+    if specialists := report["specialists"]:
+        rows = [[name, quote(each["task"]), f"{each['trained_on']:,}"] for name, each in specialists.items()]
+        yield ["specialist", "task", "trained on"], rows
     yield (
         ["stage", "made", "by code", "from"],
         [[name, short(stage["hash"]), short(stage["code"]), _inputs(stage)] for name, stage in stages.items()],

@@ -164,6 +164,8 @@ def _making(repo: str, version: str, lineage: Lineage) -> Iterator[str]:
     sentences = [f"Trained from seed {lineage.settings['seed']}, with {libraries}."]
     if backbone and backbone["weights"]:
         sentences.append(f"It holds layers of {literal(backbone['weights'])}, under that model's licence.")
+    if policy.specialists:
+        sentences.append("It has a specialist policy for each task, and plans over candidates from all of them.")
     if any(step.parent for step in lineage.current.values()):
         sentences.append("Its models went on from earlier ones, in a warm start.")
     sentences.append(f"`foresightil audit {repo}@{version}` shows which episodes made each model.")

@@ -16,15 +16,9 @@ PUBLICATION, CARD = "publication.json", "README.md"
 """What `publish` adds. The card is not listed, since its owner may edit it."""
 LEROBOT_TYPE = {"type": "foresightil"}
 """What makes LeRobot's `--policy.path` hand a bundle to our plugin."""
-DEFAULT_POLICY = "default"
-MODEL_FOLDERS = {
-    "encoder": "encoder",
-    "policy": f"policies/{DEFAULT_POLICY}",
-    "world_model": "world_model",
-    "value": "value",
-    "uncertainty": "uncertainty",
-}
-MODEL_FILES = {f"{stage}/{name}": f"{to}/{name}" for stage, to in MODEL_FOLDERS.items() for name in (CONFIG, WEIGHTS)}
+POLICIES, DEFAULT_POLICY = "policies", "default"
+SHARED_MODELS = ("encoder", "world_model", "value", "uncertainty")
+"""Each has a folder named after its stage. The policies have theirs under `POLICIES`."""
 MAX_CONFIG_BYTES, MAX_FILES = 1 << 20, 1000
 REMEDY = "Copy or pull the bundle again, or rebuild it with `foresightil run`."
 _NAME = re.compile(r"(\w[\w-]*/)*\w[\w-]*\.(json|safetensors)")
@@ -58,7 +52,9 @@ class BundleFiles:
                 raise ValueError
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise BundleError(f"{CONFIG} of {title} does not describe a ForesightIL bundle. {REMEDY}") from None
-        if unlisted := [name for name in (*MODEL_FILES.values(), CALIBRATION, LINEAGE) if name not in hashes]:
+        folders = [*SHARED_MODELS, *(f"{POLICIES}/{name}" for name in _policies(hashes) or [DEFAULT_POLICY])]
+        needed = [*(f"{each}/{name}" for each in folders for name in (CONFIG, WEIGHTS)), CALIBRATION, LINEAGE]
+        if unlisted := [name for name in needed if name not in hashes]:
             raise BundleError(f"{CONFIG} of the bundle {title} does not list {unlisted[0]}. {REMEDY}")
         return cls(folder, hashes, title)
 
@@ -66,6 +62,10 @@ class BundleFiles:
     def id(self) -> str:
         """The same before and after it is published."""
         return hash_value({name: digest for name, digest in self.hashes.items() if name != PUBLICATION})
+
+    @property
+    def policies(self) -> list[str]:
+        return _policies(self.hashes)
 
     def read(self, name: str) -> bytes:
         if name not in self.hashes or not (self.folder / name).is_file():
@@ -100,4 +100,8 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _config(hashes: Mapping[str, str]) -> dict[str, object]:
-    return {**LEROBOT_TYPE, "format": FORMAT, "policies": [DEFAULT_POLICY], "files": hashes}
+    return {**LEROBOT_TYPE, "format": FORMAT, "policies": _policies(hashes), "files": hashes}
+
+
+def _policies(hashes: Mapping[str, str]) -> list[str]:
+    return sorted({name.split("/")[1] for name in hashes if name.startswith(f"{POLICIES}/")})

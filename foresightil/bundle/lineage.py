@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from foresightil.bundle.records import Part, Record
-from foresightil.files import WEIGHTS
+from foresightil.files import WEIGHTS, hash_value
 
 PARENT = "parent"
 
@@ -38,7 +38,13 @@ class Step(Part):
 
     @property
     def weights(self) -> str | None:
-        return self.files.get(WEIGHTS)
+        return hash_value(self.specialists) if self.specialists else self.files.get(WEIGHTS)
+
+    @property
+    def specialists(self) -> dict[str, str]:
+        """The hash of each one's weights, by its name and in the order of the tasks."""
+        found = {name.removesuffix(f"/{WEIGHTS}"): digest for name, digest in sorted(self.files.items())}
+        return {name: digest for name, digest in found.items() if self.stage == "policy" and name not in self.files}
 
 
 class Lineage(Record):

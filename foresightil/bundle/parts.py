@@ -12,11 +12,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from foresightil.bundle.goals import GOALS, NamedGoals
-from foresightil.bundle.layout import CALIBRATION, MODEL_FOLDERS, REMEDY, BundleFiles
+from foresightil.bundle.layout import CALIBRATION, POLICIES, REMEDY, BundleFiles
 from foresightil.errors import BundleError, ForesightError
 from foresightil.files import CONFIG, WEIGHTS
 from foresightil.models.base import Chunk, Config, Context, Model, Scores
 from foresightil.models.encoder import Encoder
+from foresightil.models.fusion import Fusion, fused
 from foresightil.models.policy import Policy
 from foresightil.models.uncertainty import Uncertainty
 from foresightil.models.value import Value
@@ -61,7 +62,7 @@ class Calibration(Curve):
 @dataclass(frozen=True)
 class Bundle:
     encoder: Encoder
-    policy: Policy
+    policy: Policy | Fusion
     lookahead: Lookahead
     calibration: Calibration
     goals: dict[str, Tensor]
@@ -80,8 +81,8 @@ class Bundle:
             except (ForesightError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
                 raise BundleError(f"{part} in the bundle {files.title} cannot be loaded: {error} {REMEDY}") from None
 
-        def model[M: Model](kind: type[M], name: str) -> M:
-            with naming(folder := MODEL_FOLDERS[name]):
+        def model[M: Model](kind: type[M], folder: str) -> M:
+            with naming(folder):
                 return kind.from_bytes(parts[f"{folder}/{CONFIG}"], parts[f"{folder}/{WEIGHTS}"], device)
 
         with naming(CALIBRATION):
@@ -89,9 +90,12 @@ class Bundle:
         with naming(GOALS):
             named = NamedGoals.validate_json(parts[GOALS])
             goals = {name: torch.tensor(goal.latent, device=device) for name, goal in named.items()}
+        policies = [model(Policy, f"{POLICIES}/{name}") for name in files.policies]
+        with naming(POLICIES):
+            policy = fused(policies)
         return cls(
             model(Encoder, "encoder"),
-            model(Policy, "policy"),
+            policy,
             Lookahead(model(WorldModel, "world_model"), model(Value, "value"), model(Uncertainty, "uncertainty")),
             calibration,
             goals,

@@ -17,6 +17,7 @@ from foresightil.control.planner import plan
 from foresightil.errors import ObservationError, SettingsError
 from foresightil.models.base import Context, Latent
 from foresightil.models.encoder import Encoder
+from foresightil.models.fusion import Fusion, members, proposals
 from foresightil.models.policy import Policy
 from foresightil.settings import PlannerSettings
 from foresightil.spec import STATE, Mode
@@ -35,7 +36,10 @@ class Decision:
     gate: float | None
     """`score` over the threshold; a gated controller plans at 1 or above. None where `score` is."""
     values: np.ndarray | None
-    """Each candidate's rank if the decision was planned; the highest was chosen. Candidate 0 is the proposal."""
+    """Each candidate's rank if the decision was planned; the highest was chosen. Candidate 0 is the proposal.
+
+    Of n specialists, number k makes the candidates k, k + n and so on, and the proposal is the first of its task's.
+    """
     score: float | None
     """The world model's expected error on the policy's proposal. None while the context fills, and in plan mode."""
     late: bool
@@ -49,6 +53,8 @@ class Decision:
 class Session:
     """What one episode remembers between decisions."""
 
+    task: int
+    """Its number among the tasks, or that of the task whose goal is nearest. Of specialists, this one proposes."""
     goal: Tensor
     goal_embedding: Tensor | None
     history: deque[Tensor]
@@ -62,7 +68,7 @@ class Session:
 @dataclass(frozen=True)
 class Decider:
     encoder: Encoder
-    policy: Policy
+    policy: Policy | Fusion
     lookahead: Lookahead | None = None
     """Absent before the world model is trained, when only the policy mode can run."""
     mode: Mode = "policy"
@@ -97,13 +103,18 @@ class Decider:
             raise SettingsError("Give either goal= or task=, not both.")
         value, tasks = self.lookahead.value if self.lookahead else None, self.policy.config.tasks
         if goal is None and (task := self._goal_name(task)) in tasks:
-            latent, embedding = self.policy.goals[tasks.index(task)], value.goals[tasks.index(task)] if value else None
+            number = tasks.index(task)
+            latent, embedding = self.policy.goals[number], value.goals[number] if value else None
         else:
             latent = self.named_goals[str(task)] if goal is None else self._encode_goal(goal)
             embedding = value.embed(latent[None])[0] if value else None
+            gaps = (
+                value.goals - embedding if value and embedding is not None else (self.policy.goals - latent).flatten(1)
+            )
+            number = int(gaps.norm(dim=1).argmin())
         history: deque[Tensor] = deque(maxlen=(self.encoder.layout.context - 1) * self._spacing + 1)
-        proposals, candidates = np.random.default_rng(seed).spawn(2)
-        return Session(latent, embedding, history, proposals, candidates)
+        for_proposals, for_candidates = np.random.default_rng(seed).spawn(2)
+        return Session(number, latent, embedding, history, for_proposals, for_candidates)
 
     @torch.inference_mode()
     def decide(
@@ -122,7 +133,8 @@ class Decider:
         if unneeded:
             chunks = noise.new_empty(len(noise), layout.chunk, layout.action)
         else:
-            chunks = self.graphs.run(self.policy, context, goals, noise)
+            tasks = [session.task for session in sessions]
+            chunks = proposals(self.policy, tasks, context, goals, noise, run=self.graphs.run)
 
         scores: list[float | None] = [None] * len(sessions)
         if self.lookahead and self.mode != "plan":
@@ -180,8 +192,12 @@ class Decider:
         self, sessions: list[Session], context: Context, goals: Latent, proposal: Tensor, until: float
     ) -> tuple[Tensor, Tensor] | None:
         assert self.lookahead
-        noise = self._noise([session.candidates for session in sessions], self.planner.candidates, self.planner.horizon)
-        noise.mul_(self.planner.temperature)[:, 0, 0] = proposal
+        sources = len(members(self.policy))
+        count = sources * math.ceil(self.planner.candidates / sources)
+        noise = self._noise([session.candidates for session in sessions], count, self.planner.horizon)
+        noise.mul_(self.planner.temperature)
+        for row, session in enumerate(sessions):
+            noise[row, session.task % sources, 0] = proposal[row]
         embeddings = torch.stack([session.goal_embedding for session in sessions])  # type: ignore[misc]
         fixed = self.policy, self.lookahead.world_model, self.lookahead.value, self.planner
         search, inputs = partial(plan, *fixed), (context, goals, embeddings, noise)

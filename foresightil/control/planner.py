@@ -8,15 +8,18 @@ from jaxtyping import Float
 from torch import Tensor
 
 from foresightil.models.base import Chunk, Context, Latent
+from foresightil.models.fusion import Fusion
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.models.value import Value
 from foresightil.models.world_model import Prediction, WorldModel
 from foresightil.settings import PlannerSettings
 
+type Ranks = Float[Tensor, "batch candidates"]
+
 
 def plan(
-    policy: Policy,
+    policy: Policy | Fusion,
     world_model: WorldModel,
     value: Value,
     settings: PlannerSettings,
@@ -25,7 +28,7 @@ def plan(
     goal_embedding: Float[Tensor, "batch embedding"],
     noise: Float[Tensor, "batch candidates horizon components"],
     until: float = math.inf,
-) -> tuple[Chunk, Float[Tensor, "batch candidates"]] | None:
+) -> tuple[Chunk, Ranks] | None:
     """The best candidate's first chunk, and every candidate's rank. All candidates run in one batch.
 
     None, as soon as it is clear that the search would go on past `until`, a time of `perf_counter`.
@@ -51,5 +54,17 @@ def plan(
     values = value(imagined.latent[-valued * len(goal) :], goal_embedding.repeat(valued, 1)).view(valued, -1)
     doubts = world_model.doubt(imagined).view(horizon, -1)
     ranks = (values.mean(0) - settings.pessimism * doubts.mean(0)).view(batch, candidates)
+    if isinstance(policy, Fusion):
+        ranks = _across_specialists(ranks, values.mean(0).view_as(ranks), len(policy.specialists))
     first_chunks = chunks[0].unflatten(0, (batch, candidates))
     return first_chunks[torch.arange(batch, device=ranks.device), ranks.argmax(1)], ranks
+
+
+def _across_specialists(ranks: Ranks, values: Ranks, count: int) -> Ranks:
+    """Each specialist's best candidate is judged by its value alone, and its others follow at their distance.
+
+    Doubt would otherwise pick the task that is easiest to predict, whatever the goal.
+    """
+    ranks, values = ranks.unflatten(1, (-1, count)), values.unflatten(1, (-1, count))
+    best, at = ranks.max(1, keepdim=True)
+    return (ranks - best + values.gather(1, at)).flatten(1)

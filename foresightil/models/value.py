@@ -58,6 +58,15 @@ def vip_loss(
     return pull + residual.logsumexp(0) - math.log(len(residual))
 
 
+def confusion_loss(now: Embedding, goal: Embedding, task: Tensor, is_ending: Tensor) -> Tensor:
+    """How far another task's ending passes for nearer than one's own. Each row is held against the one before it.
+
+    VIP never compares two tasks, and is content with a value that counts progress on any of them as progress on all.
+    """
+    counts = (task != task.roll(1)) & is_ending & is_ending.roll(1)
+    return (F.softplus(distance(now, goal) - distance(now, goal.roll(1, 0))) * counts).mean()
+
+
 def turning_loss(first: Embedding, second: Embedding, third: Embedding, moving: Scores) -> Tensor:
     """How sharply three consecutive embeddings bend: 0 when straight, 2 when reversing."""
     return ((1 - F.cosine_similarity(second - first, third - second)) * moving).mean()

@@ -13,6 +13,8 @@ from foresightil.files import replacing_folder, write_json
 from foresightil.models.base import Model
 from foresightil.models.device import has_bfloat16, pick_device, prepare_process
 from foresightil.models.encoder import Encoder
+from foresightil.models.fusion import Fusion, load_policies
+from foresightil.models.policy import Policy
 from foresightil.pipeline.feature_supply import SuppliedFeatures
 from foresightil.pipeline.history import History
 from foresightil.pipeline.stage import Stage
@@ -41,6 +43,9 @@ class ModelStage:
 
     def load[M: Model](self, kind: type[M], name: str, folder: str = ".") -> M:
         return kind.load(self.stage.input(f"models/{name}") / folder, self.device)
+
+    def policy(self) -> Policy | Fusion:
+        return load_policies(self.stage.input("models/policy"), self.device)
 
     def features(self) -> FeatureStore:
         manifest = FeatureManifest.model_validate_json(self.stage.input("features.json").read_bytes())

@@ -12,6 +12,7 @@ from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import ClosedLoop, Rollout, planned_fraction
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.statistics import paired_difference
+from foresightil.models.fusion import Fusion, proposals
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
 from foresightil.settings import GateSettings
@@ -81,7 +82,7 @@ def calibrate_in_closed_loop(
 
 
 def calibrate_on_held_out(
-    data: Trajectories, policy: Policy, judges: Sequence[tuple[Lookahead, Split]]
+    data: Trajectories, policy: Policy | Fusion, judges: Sequence[tuple[Lookahead, Split]]
 ) -> tuple[Curve, dict[str, float]]:
     """Score the policy's proposals along demonstrations that the world model never saw.
 
@@ -98,9 +99,10 @@ def calibrate_on_held_out(
         decisions += int(((frames - data.first[frames]) % layout.execute == 0).sum())
         for at in data.parts(data.thinned(data.with_latents(frames))):
             context, goals = data.context(at), data.latent(data.last[at])
+            tasks = data.task[at].tolist()
             for _ in range(IMAGINED_DECISIONS):
                 noise = torch.randn(len(at), policy.noise_size, device=data.device)
-                chunk = policy(context, goals, policy.config.temperature * noise)
+                chunk = proposals(policy, tasks, context, goals, policy.config.temperature * noise)
                 prediction = lookahead.world_model(context, chunk)
                 scores.append(lookahead.uncertainty(context, chunk, prediction))
                 context = advanced(context, prediction.latent)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from foresightil.evaluation.statistics import rank_correlation
 from foresightil.models.layers import spread
-from foresightil.models.value import Value, ValueConfig, turning_loss, vip_loss
+from foresightil.models.value import Value, ValueConfig, confusion_loss, turning_loss, vip_loss
 from foresightil.settings import ValueSettings
 from foresightil.training.loop import Trainer, pick
 from foresightil.training.splits import Split
@@ -17,6 +17,7 @@ from foresightil.training.trajectories import Trajectories
 LAST_FRAME_GOALS = 0.8
 SWAPPED_GOALS = 0.7
 """Share of all goals that are another episode's ending, so that the value ignores how endings differ."""
+TELLING_APART = 1.0
 NOISE = 0.02
 SCALE_SAMPLES = 4096
 
@@ -47,7 +48,10 @@ def train_value(
         embedded = model.embed(data.with_noise(data.latent(at, data.random_views(at)), NOISE))
         at_start, at_now, at_following, at_third, at_goal = embedded.chunk(5)
         vip = vip_loss(at_start, at_now, at_following, at_goal, (goal - now) / stride, settings.discount)
-        return vip + settings.straightening * turning_loss(at_now, at_following, at_third, third > following)
+        total = vip + settings.straightening * turning_loss(at_now, at_following, at_third, third > following)
+        if len(ends) > 1 and not goal_per_episode:
+            total = total + TELLING_APART * confusion_loss(at_now, at_goal, data.task[start], goal == data.last[start])
+        return total
 
     trainer.fit(split.label("value"), model, loss, settings, len(frames), split.kept)
     model.goals.copy_(torch.stack([data.each(lambda at: model.embed(data.latent(at)), each).mean(0) for each in ends]))

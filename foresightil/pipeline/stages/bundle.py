@@ -1,22 +1,39 @@
 from collections import Counter
 
 from foresightil.bundle.goals import GOALS, NamedGoal, NamedGoals
-from foresightil.bundle.layout import CALIBRATION, EPISODES, LINEAGE, MODEL_FILES, MODEL_FOLDERS, listed, write_files
+from foresightil.bundle.layout import (
+    CALIBRATION,
+    DEFAULT_POLICY,
+    EPISODES,
+    LINEAGE,
+    POLICIES,
+    SHARED_MODELS,
+    listed,
+    write_files,
+)
 from foresightil.errors import DamagedError, SettingsError
-from foresightil.files import replacing_folder
+from foresightil.files import CONFIG, WEIGHTS, replacing_folder
 from foresightil.pipeline.history import History
 from foresightil.pipeline.stage import Stage
 from foresightil.pipeline.tracing import gather
 from foresightil.store.latents import LatentFile
 
+STAGES = ("encoder", "policy", "world_model", "value", "uncertainty", "calibrate")
+
 
 def run(stage: Stage) -> None:
-    lineage, inventory = gather(stage, [f"models/{name}" for name in (*MODEL_FOLDERS, "calibrate")])
+    lineage, inventory = gather(stage, [f"models/{name}" for name in STAGES])
     name, count = Counter(lineage.steps[key].stage for key in lineage.in_use).most_common(1)[0]
     if count > 1:
         raise DamagedError(f"The models were made from different runs of {name}. `foresightil run` mends that.")
-    places = {**MODEL_FILES, f"calibrate/{CALIBRATION}": CALIBRATION}
-    parts = {target: (stage.workspace.data / "models" / source).read_bytes() for source, target in places.items()}
+    models = stage.workspace.data / "models"
+    folders = {name: models / name for name in SHARED_MODELS}
+    for file in (models / "policy").rglob(WEIGHTS):
+        folders[f"{POLICIES}/{DEFAULT_POLICY if file.parent == models / 'policy' else file.parent.name}"] = file.parent
+    parts = {
+        f"{to}/{name}": (folder / name).read_bytes() for to, folder in folders.items() for name in (CONFIG, WEIGHTS)
+    }
+    parts[CALIBRATION] = (models / "calibrate" / CALIBRATION).read_bytes()
     parts[GOALS] = NamedGoals.dump_json(_named_goals(stage))
     history, target = History(stage.workspace), stage.output("bundle")
     history.keep_bundle(target)  # one that came through `dvc pull` is not there yet

@@ -5,7 +5,6 @@ from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import closed_loop
 from foresightil.files import read_json, write_json
 from foresightil.models.encoder import Encoder
-from foresightil.models.policy import Policy
 from foresightil.models.uncertainty import Uncertainty
 from foresightil.models.value import Value
 from foresightil.models.world_model import WorldModel
@@ -19,7 +18,7 @@ from foresightil.training.splits import splits, unseen
 
 def run(stage: Stage) -> None:
     work, settings = ModelStage(stage), stage.settings
-    policy, value = work.load(Policy, "policy"), work.load(Value, "value")
+    policy, value = work.policy(), work.load(Value, "value")
 
     def lookahead(folder: str = ".") -> Lookahead:
         return Lookahead(

@@ -2,7 +2,6 @@ from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import closed_loop, task_of
 from foresightil.files import replacing
 from foresightil.models.encoder import Encoder
-from foresightil.models.policy import Policy
 from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.stage import Stage
 from foresightil.sim import simulator_libraries
@@ -14,7 +13,7 @@ def run(stage: Stage) -> None:
     work, settings, episodes = ModelStage(stage), stage.settings, []
     if settings.simulator and settings.rollouts.episodes:
         stage.libraries = simulator_libraries(settings.simulator)
-        decider = Decider(work.load(Encoder, "encoder"), work.load(Policy, "policy"))
+        decider = Decider(work.load(Encoder, "encoder"), work.policy())
         with closed_loop(settings.simulator, stage.resources.simulators) as loop:
             starts = loop.starts("rollouts", settings.seed, settings.rollouts.episodes, decider.tasks)
             rollouts = loop.run(decider, starts, "rollouts", settings.rollouts.noise, keep_latents=True)

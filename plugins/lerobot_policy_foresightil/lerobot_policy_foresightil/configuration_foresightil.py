@@ -77,10 +77,10 @@ class ForesightILConfig(PreTrainedConfig):
 
     @cached_property
     def spec(self) -> "RobotSpec":
-        from foresightil.bundle.layout import CONFIG, MODEL_FOLDERS
+        from foresightil.bundle.layout import CONFIG
         from foresightil.spec import RobotSpec
 
-        return RobotSpec.model_validate(json.loads(self.bundle.read(f"{MODEL_FOLDERS['encoder']}/{CONFIG}"))["spec"])
+        return RobotSpec.model_validate(json.loads(self.bundle.read(f"encoder/{CONFIG}"))["spec"])
 
     @property
     def action_feature_names(self) -> list[str]:
