@@ -101,6 +101,12 @@ def test_libero_originals_are_turned_and_paired_with_the_next_action(tmp_path):
     assert (source.robot.state_size, episode.task) == (8, "turn on the stove")
 
 
+def test_a_libero_task_has_the_benchmarks_words_and_not_its_definitions(tmp_path):
+    attributes = {"problem_info": {"language_instruction": "put the cream cheese on the bowl"}, "env_args": ROBOSUITE}
+    path = write(tmp_path / "put_the_cream_cheese_in_the_bowl_demo.hdf5", {"demo_0": libero(late=True)}, **attributes)
+    assert read_source(path).episodes[0].task == "put the cream cheese in the bowl"
+
+
 def test_regenerated_libero_is_not_shifted_and_takes_its_task_from_its_name(tmp_path):
     path = write(tmp_path / "LIVING_ROOM_SCENE10_stack_the_bowls_demo.hdf5", {"demo_0": libero(late=False)})
     with pytest.raises(SourceError, match=r"--fps.* 20"):

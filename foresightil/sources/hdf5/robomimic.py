@@ -85,7 +85,8 @@ class Robomimic(Reader):
         late = _observes_after_acting(data, demo)
         bottom_up = text(data.attrs.get("macros_image_convention")) != "opencv"
         seen, done = (slice(-1), slice(1, None)) if late else (slice(None), slice(None))
-        # The regenerated files keep no text, and the benchmark itself takes a task's words from this name.
+        # The benchmark takes a task's words from this name. Its definitions word some otherwise, and the regenerated
+        # files keep no text.
         named = _LIBERO_FILE.fullmatch(self.path.stem)
         return replace(
             recording,
@@ -94,7 +95,7 @@ class Robomimic(Reader):
             },
             cameras={key: _turned(each, bottom_up, each.count - late) for key, each in recording.cameras.items()},
             state=LIBERO_STATE if recording.vectors.keys() >= set(LIBERO_STATE) else recording.state,
-            task=recording.task or (named["task"].replace("_", " ") if named else None),
+            task=named["task"].replace("_", " ") if named else recording.task,
         )
 
 
