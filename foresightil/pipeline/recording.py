@@ -1,5 +1,6 @@
 """Record scripted demonstrations into a workspace."""
 
+from collections.abc import Sequence
 from itertools import count
 
 from foresightil.errors import SettingsError
@@ -13,7 +14,7 @@ from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
 
 
-def record_source(workspace: Workspace, episodes: int, role: Role) -> Added:
+def record_source(workspace: Workspace, episodes: int, role: Role, tasks: Sequence[str] = ()) -> Added:
     if not (name := simulator_name(workspace.settings)):
         raise SettingsError(
             "Recording needs a simulator, and this workspace has none. Use `foresightil add` for your own recordings, "
@@ -23,7 +24,7 @@ def record_source(workspace: Workspace, episodes: int, role: Role) -> Added:
     taken = {*(path.stem for path in raw.glob("*")), *labels, *(label.rpartition("-")[0] for label in labels)}
     stem = next(stem for number in count(1) if (stem := f"scripted-{number}") not in taken)
     seed, workers = derive_seed("record", workspace.settings.seed, stem), workspace.settings.threads
-    path, keys = write_recording(raw / stem, name, episodes, seed, sloppy=role == "play", workers=workers)
+    path, keys = write_recording(raw / stem, name, episodes, seed, role == "play", workers, tasks)
     return add_source(workspace, path, keys, role=role, scripted=True)
 
 

@@ -1,18 +1,21 @@
 """Record a simulator's scripted demonstrator."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from foresightil.errors import ForesightError
+from foresightil.errors import ForesightError, SettingsError
 from foresightil.files import replacing, replacing_folder
 from foresightil.progress import track
 from foresightil.seeds import derive_seed
-from foresightil.sim import SIMULATORS, simulator_class, simulator_spec
+from foresightil.sim import registered, simulator_class, simulator_spec
+from foresightil.sim.interface import Simulator, Start
 from foresightil.sim.yam_recorder import write_yam_episode
 from foresightil.spec import ACTION
 from foresightil.workers import worker_pool
@@ -20,20 +23,35 @@ from foresightil.workers import worker_pool
 MAX_ATTEMPTS = 20
 TITLE = "scripted demonstrations"
 
+type Script = Callable[[], np.ndarray]
+
 
 def write_recording(
-    stem: Path, simulator: str, episodes: int, seed: int, sloppy: bool, workers: int
+    stem: Path, simulator: str, episodes: int, seed: int, sloppy: bool, workers: int, tasks: Sequence[str] = ()
 ) -> tuple[Path, dict[str, Any]]:
-    """In the layout of the simulator's robot. Returns its path, and the keys that the layout itself leaves open."""
+    """In the layout of the simulator's robot. Returns its path, and the keys that the layout itself leaves open.
+
+    The episodes take `tasks` in turn: by default, all that have a script.
+    """
     fps, marks = simulator_spec(simulator).fps, {"simulator": simulator, "scripted": True}
-    if SIMULATORS[simulator].layout == "diffusion":
+    if (layout := registered(simulator).layout) != "libero" and tasks:
+        raise SettingsError(f"The demonstrator of {simulator} has no tasks to choose from. Leave out --task.")
+    if layout == "diffusion":
         path = stem.with_suffix(".zarr")
         write_diffusion_zarr(path, record_episodes(simulator, episodes, seed, sloppy, workers), {"fps": fps, **marks})
         return path, {"state": ["state"], "action": ["action"]}
     # In this order, so that the workers have stopped before a failed draft is removed.
     with replacing_folder(stem) as draft, worker_pool(workers) as pool:
-        record = partial(_record_yam, draft, marks, simulator, sloppy, seed)
-        list(track(pool.map(record, range(episodes)), TITLE, episodes))
+        if layout == "yam":
+            record = partial(_record_yam, draft, marks, simulator, sloppy, seed)
+            list(track(pool.map(record, range(episodes)), TITLE, episodes))
+        else:
+            simulator_class(simulator)  # explains a failure to load
+            from foresightil.sim.libero.recorder import append_demo, scripted_tasks, take_demo
+
+            take = partial(_attempts, take_demo, simulator, sloppy, seed)
+            for demo in track(pool.map(take, range(episodes), cycle(scripted_tasks(tasks))), TITLE, episodes):
+                append_demo(draft, demo, marks)
     return stem, {}
 
 
@@ -41,32 +59,38 @@ def record_episodes(
     simulator: str, episodes: int, seed: int, sloppy: bool, workers: int
 ) -> Iterator[dict[str, np.ndarray]]:
     """Episodes as arrays named `action`, `state` and after each camera."""
-    record = partial(_record, simulator, sloppy, seed)
+    record = partial(_attempts, _take_rows, simulator, sloppy, seed)
     with worker_pool(workers) as pool:
         yield from track(pool.map(record, range(episodes)), TITLE, episodes)
 
 
 def _record_yam(root: Path, marks: dict[str, Any], simulator: str, sloppy: bool, seed: int, number: int) -> None:
-    episode = _record(simulator, sloppy, seed, number)
+    episode = _attempts(_take_rows, simulator, sloppy, seed, number)
     write_yam_episode(root / f"episode_{number:06d}", episode, simulator_spec(simulator).fps, marks)
 
 
-def _record(simulator: str, sloppy: bool, seed: int, number: int) -> dict[str, np.ndarray]:
+def _attempts[T](
+    take: Callable[[Any, Script], T], simulator: str, sloppy: bool, seed: int, number: int, task: str | None = None
+) -> T:
     """A failed demonstration is thrown away and made again from another start, as a person would. Play is kept."""
     for attempt in range(MAX_ATTEMPTS):
-        start = derive_seed(seed, number, attempt)
-        world = simulator_class(simulator)(start)
-        act, rows = world.demonstrator(np.random.default_rng([start, 1]), sloppy), defaultdict(list)
-        while True:
-            action = act()
-            for key, value in {**world.observe(), ACTION: action}.items():
-                rows[key.rpartition(".")[2]].append(value)
-            if world.done:  # after the last row, so that the goal itself is in the recording
-                break
-            world.step(action)
-        if world.succeeded or sloppy:
-            return {key: np.stack(values) for key, values in rows.items()}
+        start = Start(derive_seed(seed, number, attempt), task)
+        with closing(simulator_class(simulator).begin(start)) as world:
+            episode = take(world, world.demonstrator(np.random.default_rng([start.seed, 1]), sloppy))
+            if world.succeeded or sloppy:
+                return episode
     raise ForesightError(f"The scripted demonstrator of {simulator} failed {MAX_ATTEMPTS} times in a row.")
+
+
+def _take_rows(world: Simulator, act: Script) -> dict[str, np.ndarray]:
+    rows = defaultdict(list)
+    while True:
+        action = act()
+        for key, value in {**world.observe(), ACTION: action}.items():
+            rows[key.rpartition(".")[2]].append(value)
+        if world.done:  # after the last row, so that the goal itself is in the recording
+            return {key: np.stack(values) for key, values in rows.items()}
+        world.step(action)
 
 
 def write_diffusion_zarr(path: Path, episodes: Iterable[dict[str, np.ndarray]], attributes: dict[str, Any]) -> None:

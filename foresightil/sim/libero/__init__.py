@@ -1,0 +1,5 @@
+"""LIBERO Goal: ten tasks for a Panda arm at one table."""
+
+from foresightil.sim.libero.loading import load_libero
+
+load_libero()
