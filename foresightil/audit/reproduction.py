@@ -17,17 +17,20 @@ from foresightil.errors import ForesightError, SettingsError
 from foresightil.files import HASH_SHOWN, WEIGHTS, hash_file, write_text
 from foresightil.params_file import recipe_settings
 from foresightil.pipeline.dvc_config import configure_dvc
-from foresightil.pipeline.fingerprint import code_fingerprint
+from foresightil.pipeline.fingerprint import SIMULATING, stage_fingerprints
 from foresightil.pipeline.history import History
 from foresightil.pipeline.pinned import pin_parents, unpin_parents
 from foresightil.pipeline.stage import library_versions
 from foresightil.settings import Settings, validate
+from foresightil.sim.gym_name import is_gym
 from foresightil.sources.listed import ListedEpisode
 from foresightil.store.source_list import SourceList, SourceRecord
 from foresightil.workspace import Workspace
 
 NO_BACKBONE = "path/to/the/backbone"
 """Stops a run, where the default would silently give other weights."""
+NO_SIMULATOR = "name your own simulator here"
+"""Stops a run, where the bundle's name for it would import a module that the user never chose."""
 OF_THIS_MACHINE = ("store", "resources")
 
 
@@ -58,7 +61,8 @@ def reproduce(subject: Subject, root: Path, places: Sequence[Path] = ()) -> Repr
         lacking = {use.id: stored.labels[use.id] for use in gatherer.missing}
         _write_sources(stored, target, origins, set(lacking.values()))
         missing = [*_missing_backbone(subject, target), *_pin_parents(subject, target, origins)]
-    differences = list(_other_software(subject))
+        missing += _missing_simulator(subject, target)
+    differences = list(_other_software(subject, target))
     found = (use for use in stored.uses if use.id not in lacking)
     if count := sum(gatherer.store.record(use).digest != stored.hashes[use.id] for use in found):
         differences.append(f"{count} episodes were converted again, and their video came out with other bytes.")
@@ -84,6 +88,8 @@ def _settings(subject: Subject, origins: Sequence[Workspace]) -> Settings:
         defaults = recipe_settings(subject.inventory.recipe)
     recorded = {key: value for key, value in subject.lineage.settings.items() if key not in OF_THIS_MACHINE}
     values = defaults.model_dump() | recorded
+    if is_gym(str(values["simulator"])):
+        values["simulator"] = NO_SIMULATOR
     backbone = values["features"]["backbone"] | _backbone(subject, defaults, origins)
     values["features"] = values["features"] | {"backbone": backbone}
     if subject.bundle:
@@ -118,6 +124,14 @@ def _missing_backbone(subject: Subject, target: Workspace) -> Iterator[str]:
         yield (
             f"The backbone, which was a folder whose {WEIGHTS} has the SHA-256 {backbone['sha256']}. "
             "Set features.backbone.weights to it."
+        )
+
+
+def _missing_simulator(subject: Subject, target: Workspace) -> Iterator[str]:
+    if target.settings.simulator == NO_SIMULATOR:
+        yield (
+            f"The simulator {subject.lineage.settings['simulator']!r}, since loading it runs its code. If you trust "
+            "it, install its module or copy it into the new workspace, and set simulator to that name."
         )
 
 
@@ -159,9 +173,10 @@ def _pin_parents(subject: Subject, target: Workspace, origins: Sequence[Workspac
     return []
 
 
-def _other_software(subject: Subject) -> Iterator[str]:
-    steps = subject.lineage.current
-    if stages := [stage for stage, step in steps.items() if step.code and step.code != code_fingerprint(stage)]:
+def _other_software(subject: Subject, target: Workspace) -> Iterator[str]:
+    steps, unknown = subject.lineage.current, SIMULATING if target.settings.simulator == NO_SIMULATOR else ()
+    code = stage_fingerprints(target, (stage for stage, step in steps.items() if step.code and stage not in unknown))
+    if stages := [stage for stage, now in code.items() if steps[stage].code != now]:
         yield f"The code of {', '.join(stages)} has changed since."
     for name, then in {name: number for step in steps.values() for name, number in step.libraries.items()}.items():
         now = "not installed"

@@ -92,7 +92,7 @@ def evaluate(
     bundle: Annotated[str | None, Argument(help="A folder or a Hub id. Default: the workspace's.")] = None,
     episodes: Annotated[int | None, Option(help="Starts for each mode. Default: evaluation.episodes.")] = None,
     seed: Annotated[int | None, Option(help="Picks the starts. Default: evaluation.seed.")] = None,
-    simulator: Annotated[str | None, Option(help="Default: the workspace's, else the bundle's.")] = None,
+    simulator: Annotated[str | None, Option(help="Default: the workspace's, else the bundle's if built in.")] = None,
     json: JsonOption = False,
 ) -> None:
     """Run the policy alone, always plan and gated on the same simulated starts."""
@@ -101,6 +101,7 @@ def evaluate(
     from foresightil.evaluation.comparison import run_modes, summarise
     from foresightil.pipeline.recording import simulator_name
     from foresightil.settings import EvaluationSettings, Settings, validate
+    from foresightil.sim.gym_name import is_gym
     from foresightil.workspace import Workspace
 
     settings = Settings() if bundle and not Workspace.around(Path.cwd()) else Workspace.find().settings
@@ -109,6 +110,11 @@ def evaluate(
     controller = Controller.from_pretrained(bundle or Workspace.find().data / "bundle", device=settings.device)
     if not (name := simulator or simulator_name(settings) or controller.bundle.calibration.simulator):
         raise ForesightError("Evaluating needs a simulator, and there is none here. Name one with --simulator.")
+    if is_gym(name) and not (simulator or settings.simulator):
+        raise ForesightError(
+            f"The bundle was made with the simulator {name!r}, and loading that runs its code. "
+            "If you trust it, name it yourself with --simulator, or in params.yaml."
+        )
     with closed_loop(name, settings.resources.simulators) as loop:
         summary = summarise(run_modes(loop, controller.decider, chosen))
     if json:

@@ -1,14 +1,29 @@
-"""A hash of the code that a stage runs: its module, and all of ours that it imports."""
+"""A hash of the code that a stage runs: its module, all of ours that it imports, and a user's own simulator."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from foresightil.files import hash_value
+from foresightil.sim.gym_name import environment_fingerprint, is_gym
+from foresightil.workspace import Workspace
 
+SIMULATING = ("rollouts", "calibrate", "evaluate")
 _ROOT = Path(__file__).parents[2]
 # Any dotted name of ours counts, so that imports inside functions and registries of module names do too.
 _MODULE = re.compile(r"\bforesightil(?:\.\w+)+(?: import (\w+))?")
+
+
+def stage_fingerprints(workspace: Workspace, stages: Iterable[str]) -> dict[str, str]:
+    settings, code = workspace.settings, {stage: code_fingerprint(stage) for stage in stages}
+    if settings.simulator and is_gym(settings.simulator):
+        environment = environment_fingerprint(settings.simulator, workspace.root)
+        running = (
+            stage for stage in code if stage in SIMULATING and (stage != "rollouts" or settings.rollouts.episodes)
+        )
+        code |= {stage: hash_value([code[stage], environment]) for stage in running}
+    return code
 
 
 def code_fingerprint(stage: str) -> str:

@@ -1,13 +1,13 @@
 """Checks of settings that their schema cannot make, so that a mistake is named before any work starts."""
 
 from foresightil.settings import Settings
-from foresightil.sim import require_fit, simulator_spec
+from foresightil.sim import require_fit, require_known
 from foresightil.spec import RobotSpec
 
 
 def check_settings(settings: Settings, spec: RobotSpec | None = None) -> None:
     if settings.simulator:
-        simulator_spec(settings.simulator)
+        require_known(settings.simulator)
         if spec:
             require_fit(settings.simulator, spec)
     if settings.device not in ("auto", "cpu"):

@@ -1,11 +1,15 @@
 """Simulators and their scripted demonstrators, behind one interface."""
 
 from importlib import import_module
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from foresightil.errors import ForesightError, SettingsError
+from foresightil.sim.gym_name import GymName, current_root, is_gym
 from foresightil.sim.interface import Simulator
 from foresightil.spec import IMAGE, RobotSpec
+
+if TYPE_CHECKING:
+    from foresightil.sim.gym_simulator import GymSimulator
 
 type Layout = Literal["diffusion", "yam", "libero"]
 
@@ -69,9 +73,23 @@ SIMULATORS = {
 }
 
 
+def require_known(name: str) -> None:
+    """Without loading the simulator."""
+    if is_gym(name):
+        GymName.parse(name, current_root())
+    elif name not in SIMULATORS:
+        raise SettingsError(
+            f"simulator: {name!r} is unknown. Choose {', '.join(SIMULATORS)}, gym:MODULE:ENV_ID for a Gymnasium "
+            "environment, or null for none."
+        )
+
+
 def registered(name: str) -> Registered:
-    if name not in SIMULATORS:
-        raise SettingsError(f"simulator: {name!r} is unknown. Choose {', '.join(SIMULATORS)}, or null for none.")
+    """A Gymnasium environment is loaded to find its spec."""
+    if is_gym(name):
+        own = _gym_class(name)
+        return Registered(own.__module__, own.__name__, own.wiring.spec, ("gymnasium",), "diffusion")
+    require_known(name)
     return SIMULATORS[name]
 
 
@@ -84,6 +102,8 @@ def simulator_libraries(name: str) -> tuple[str, ...]:
 
 
 def simulator_class(name: str) -> type[Simulator]:
+    if is_gym(name):
+        return _gym_class(name)
     module, attribute, *_ = registered(name)
     try:
         return getattr(import_module(module), attribute)
@@ -100,3 +120,9 @@ def require_fit(simulator: str, spec: RobotSpec) -> None:
             f"The simulator {simulator} is not the robot that was recorded.\n  {simulator}: {theirs}\n"
             f"  recorded: {spec}\nSet simulator=null, or choose other arrays with `foresightil add`."
         )
+
+
+def _gym_class(name: str) -> type["GymSimulator"]:
+    from foresightil.sim.gym_simulator import gym_class  # late, since it imports Gymnasium
+
+    return gym_class(name, current_root())

@@ -14,9 +14,7 @@ def load_mujoco(extra: str) -> None:
     if sys.platform == "linux":
         os.environ.setdefault("MUJOCO_GL", "egl")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # on pictures this small, Mesa's threads cost more than they save
-    # torch loads Triton on demand. Loaded after Mesa, it takes Mesa's LLVM for its own, and the process crashes.
-    with suppress(ImportError):
-        import_module("triton")
+    load_triton_first()
     try:
         import_module("mujoco")
     except ImportError as error:
@@ -25,6 +23,12 @@ def load_mujoco(extra: str) -> None:
         ) from None
     except (AttributeError, OSError, RuntimeError) as error:
         raise no_opengl(error) from None
+
+
+def load_triton_first() -> None:
+    """torch loads Triton on demand. Loaded after Mesa, it takes Mesa's LLVM for its own, and the process crashes."""
+    with suppress(ImportError):
+        import_module("triton")
 
 
 def no_opengl(error: Exception) -> ForesightError:

@@ -1,7 +1,7 @@
 """List the episodes and fingerprint each stage's code."""
 
 from foresightil.files import replacing_folder
-from foresightil.pipeline.fingerprint import code_fingerprint
+from foresightil.pipeline.fingerprint import stage_fingerprints
 from foresightil.pipeline.graph import read_graph
 from foresightil.pipeline.stage import Stage
 from foresightil.store.catalog import Catalog, build_catalog
@@ -15,7 +15,8 @@ def run(stage: Stage) -> None:
 
 def scan_files(workspace: Workspace, catalog: Catalog) -> dict[str, bytes]:
     """The stage's output, by path under `data/scan`."""
-    code = {f"code/{name}": code_fingerprint(name).encode() for name in read_graph(workspace)}
+    fingerprints = stage_fingerprints(workspace, read_graph(workspace))
+    code = {f"code/{name}": fingerprint.encode() for name, fingerprint in fingerprints.items()}
     return {"episodes.json": catalog.model_dump_json().encode(), **code}
 
 
