@@ -88,7 +88,8 @@ def test_observations_follow_the_spaces_and_outlast_a_step(own, sees, keys):
     with closing(own(f"Reach-v0 sees={sees}")(2**64 - 1)) as world:
         spec, before = simulator_spec(f"gym:reach:Reach-v0 sees={sees}"), world.observe()
         world.step(np.array([5.0, 5.0]))
-        assert list(before) == list(spec.shapes) == keys and (spec.fps, spec.action_size) == (10, 2)
+        assert before.keys() == {*keys, STATE} and list(spec.shapes) == keys
+        assert (spec.fps, spec.action_size) == (10, 2)
         assert all((spec.check(world.observe())[key] != before[key]).any() for key in keys)
 
 

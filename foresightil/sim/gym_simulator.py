@@ -177,8 +177,8 @@ def _require_repeatable(simulator: type[GymSimulator]) -> None:
         with closing(simulator(0, next(iter(simulator.tasks), None))) as world:
             seen.append(world.observe())
     first, second = seen
-    for key, values in first.items():
-        if np.abs(values.astype(float) - second[key]).mean() > (SAME_STATE if key == STATE else SAME_PICTURE):
+    for key in simulator.wiring.spec.shapes:
+        if np.abs(first[key].astype(float) - second[key]).mean() > (SAME_STATE if key == STATE else SAME_PICTURE):
             raise MisfitError(
                 simulator.wiring.name,
                 "two resets with one seed gave different starts. In reset, call super().reset(seed=seed), and draw "

@@ -49,7 +49,8 @@ class Wiring:
 
     def observation(self, given: Any, is_goal: bool = False) -> dict[str, np.ndarray]:
         """Copies, since an environment may draw into one buffer again and again. A goal may lack the state."""
-        parts, arrays = dict(_leaves(given)), {}
+        parts = dict(_leaves(given))
+        arrays = {} if self.spec.state_size else {STATE: np.zeros(0, np.float32)}
         for key, shape in self.spec.shapes.items():
             title = _title(own := self.keys[key])
             if own not in parts:
