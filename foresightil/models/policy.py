@@ -1,6 +1,7 @@
-"""The policy: a flow from noise to action chunks, and the flow map that crosses it in one step."""
+"""The policy: from a context, a goal and noise to an action chunk, by a flow, by diffusion or by VQ-BeT."""
 
 import math
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -8,8 +9,11 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from foresightil.models.base import Chunk, Config, Context, Latent, Layout, Model
+from foresightil.models.diffusion import Code, Step, denoised, denoising_loss, noises_needed, reverse_steps
 from foresightil.models.layers import Linear, ResidualMLP, now_and_changes
 from foresightil.models.transformer import Reader, Transformer
+from foresightil.models.vqbet import CodeHeads, ContextReader
+from foresightil.settings import PolicyKind, Sampler
 
 TIME_FEATURES = 4
 SUMMARIES = 4
@@ -18,9 +22,6 @@ DRAWS = 4
 """Of noise and time for each scene that a transformer reads in training, since the reading costs the most."""
 CONDITION_GAIN = 2
 """The right action turns on small differences in the scene, and a larger input lets the network see them sooner."""
-
-type Code = Float[Tensor, "batch components"]
-"""A chunk's principal components, or the noise that they flow from."""
 
 
 class PolicyConfig(Config):
@@ -33,6 +34,11 @@ class PolicyConfig(Config):
     temperature: float
     """The spread of the noise behind the policy's own proposal."""
     flow_steps: int
+    kind: PolicyKind = "flow"
+    sampler: Sampler = "ddim"
+    sampler_steps: int = 10
+    """No weight depends on this or on `sampler`."""
+    codes: int = 16
 
 
 class ChunkMLP(ResidualMLP):
@@ -57,7 +63,7 @@ class ChunkTransformer(nn.Module):
 
 
 class Policy(Model[PolicyConfig]):
-    """Teacher and flow map share this network: the flow map is a velocity at time 0 that arrives at time 1."""
+    """Flow, flow map and diffusion share one network: the flow map is a velocity at time 0 that arrives at time 1."""
 
     config_type = PolicyConfig
 
@@ -69,9 +75,13 @@ class Policy(Model[PolicyConfig]):
         seen = self._seen(torch.zeros(1, layout.context, 1, layout.dim), torch.zeros(1, 1, layout.dim)).shape[1]
         width, depth, values = config.width, config.depth, layout.chunk * layout.action
         self.reader: nn.Module = nn.Identity()
-        if layout.has_patches:
+        self.network: nn.Module
+        if config.kind == "vqbet":
+            self.reader, width = self._code_reader(seen)
+            self.network = CodeHeads(width, config.codes, components)
+        elif layout.has_patches:
             self.reader = Reader(layout, seen, width, width, depth, SUMMARIES)
-            self.network: nn.Module = ChunkTransformer(layout, width, depth)
+            self.network = ChunkTransformer(layout, width, depth)
         else:
             self.network = ChunkMLP(seen + components + TIME_FEATURES, components, width, depth)
         self.goals = nn.Buffer(torch.zeros(len(config.tasks), layout.tokens, layout.dim))
@@ -81,7 +91,9 @@ class Policy(Model[PolicyConfig]):
     @property
     def noise_size(self) -> int:
         """The standard normal values behind one chunk. They are all that is random in it."""
-        return self.config.components
+        if isinstance(self.network, CodeHeads):
+            return self.network.noise_size
+        return self.config.components * (noises_needed(self._steps) if self.config.kind == "diffusion" else 1)
 
     def fit_components(self, chunks: Chunk) -> None:
         """A flow must cancel its noise in every value, which a network narrower than the chunk cannot do."""
@@ -103,17 +115,40 @@ class Policy(Model[PolicyConfig]):
             noise = noise.add(self.velocity(condition, noise, step / steps), alpha=1 / steps)
         return noise
 
-    def forward(self, context: Context, goal: Latent, noise: Code) -> Chunk:
-        code = self.flow(self.condition(context, goal), noise, self.config.flow_steps)
+    def forward(self, context: Context, goal: Latent, noise: Float[Tensor, "batch noise"]) -> Chunk:
+        condition = self.condition(context, goal)
+        match self.config.kind:
+            case "flow":
+                code = self.flow(condition, noise, self.config.flow_steps)
+            case "diffusion":
+                code = denoised(partial(self.velocity, condition), noise, self._steps)
+            case "vqbet":
+                code = self.network(condition, noise)
         return (code @ self.to_chunk).view(len(code), self.config.layout.chunk, -1)
 
-    def flow_matching_loss(self, condition: Float[Tensor, "batch condition"], chunk: Chunk) -> Tensor:
+    def velocity_loss(self, condition: Float[Tensor, "batch condition"], chunk: Chunk) -> Tensor:
+        """That of flow matching, or of diffusion."""
         with torch.autocast(chunk.device.type, enabled=False):
             code = chunk.flatten(1) @ self.to_code
         if self.config.layout.has_patches:
             condition, code = condition.repeat(DRAWS, 1), code.repeat(DRAWS, 1)
+        if self.config.kind == "diffusion":
+            return denoising_loss(partial(self.velocity, condition), code)
         noise, time = torch.randn_like(code), torch.rand(len(code), 1, device=code.device)
         return F.mse_loss(self.velocity(condition, noise.lerp(code, time), time), code - noise)
+
+    @property
+    def _steps(self) -> tuple[Step, ...]:
+        return reverse_steps(self.config.sampler, self.config.sampler_steps)
+
+    def _code_reader(self, seen: int) -> tuple[nn.Module, int]:
+        """VQ-BeT's transformer, and the size of its summary."""
+        layout, width, depth = self.config.layout, self.config.width, self.config.depth
+        if layout.has_patches:
+            return Reader(layout, seen, width // SUMMARIES, width, depth, SUMMARIES), width - width % SUMMARIES
+        parts = [layout.dim, *[len(range(layout.dim)[self.moving])] * (layout.context - 1)]
+        # Half as wide, since at one width a transformer's block costs six times an MLP's, for each token.
+        return ContextReader([*parts, seen - sum(parts)], width // 2, depth), width // 2
 
     def _seen(self, context: Context, goal: Latent) -> Float[Tensor, "batch tokens*seen"]:
         seen = now_and_changes(context, self.moving)

@@ -1,13 +1,14 @@
-"""Train the flow on demonstrations, then distil it into the flow map."""
+"""Train a policy of any kind on demonstrations, and distil a flow into its flow map."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from foresightil.models.policy import Policy, PolicyConfig
+from foresightil.models.vqbet import CodeHeads
 from foresightil.settings import PolicySettings
 from foresightil.training.imitation import Imitation
 from foresightil.training.loop import Trainer, pick
@@ -17,6 +18,7 @@ TEACHER_STEPS = 6
 REUSES_PER_TARGET = 3
 """A teacher's sample costs more than a step of the student on it, so each is used a few times."""
 MAX_TARGET_BATCHES = 2000
+AS_SET = {"kind", "width", "depth", "temperature", "flow_steps", "sampler", "sampler_steps", "codes"}
 
 
 def train_policy(
@@ -31,24 +33,26 @@ def train_policy(
     shown, values = Imitation(data, settings, goal_per_episode, tasks), data.layout.chunk * data.layout.action
     config = PolicyConfig(
         layout=data.layout,
-        components=values if data.layout.has_patches else min(settings.components, values),
-        width=settings.width,
-        depth=settings.depth,
+        components=values if data.layout.has_patches or settings.kind == "vqbet" else min(settings.components, values),
         tasks=shown.tasks,
         goal_conditioned=shown.goal_conditioned,
-        temperature=settings.temperature,
-        flow_steps=settings.flow_steps,
+        **settings.model_dump(include=AS_SET),
     )
     policy = Policy(config).to(trainer.device)
     policy.fit_components(shown.chunks(data.thinned(shown.frames)))
     policy.goals.copy_(shown.task_goals())
+    chunk_loss: Callable[[Tensor, Tensor], Tensor] = policy.velocity_loss
+    if isinstance(policy.network, CodeHeads):
+        from foresightil.training.vqbet import fit_codes  # late, since LeRobot's policies take seconds to import
+
+        chunk_loss = fit_codes(trainer, f"quantiser {label}".strip(), policy.network, shown)
 
     def loss(at: Tensor) -> Tensor:
-        return policy.flow_matching_loss(policy.condition(*shown.seen(at)), shown.chunks(at))
+        return chunk_loss(policy.condition(*shown.seen(at)), shown.chunks(at))
 
     trainer.fit(f"policy {label}".strip(), policy, lambda: loss(shown.batch()), settings, len(shown.frames))
     metrics = shown.losses(loss)
-    if settings.flow_steps == 1:
+    if settings.kind == "flow" and settings.flow_steps == 1:
         policy = _distilled(trainer, f"flow map {label}".strip(), policy, shown)
     return policy, metrics
 

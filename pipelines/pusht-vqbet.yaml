@@ -1,0 +1,3 @@
+# Push-T with VQ-BeT. It memorises episodes sooner than a flow, so it is smaller and sees more noise.
+extends: [pusht]
+policy: {kind: vqbet, steps: 4000, width: 128, depth: 2, noise: 0.15}
