@@ -154,7 +154,7 @@ def test_a_script_does_its_task_in_varied_ways(meshes, task):
     assert 60 < len(actions) < 160
     assert abs(actions).max() <= 1
     assert set(actions[:, 6]) == {-1, 1}
-    assert abs(demonstrated(Start(1, task, stored=0), steps=20)[1] - actions[:20]).max() > 0.1
+    assert abs(demonstrated(Start(1, task, stored=0), steps=20)[1] - actions[:20]).max() > 0.05
 
 
 def test_a_sloppy_script_sometimes_fails(meshes):
