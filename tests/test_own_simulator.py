@@ -165,6 +165,15 @@ def test_a_task_and_a_goal_picture_come_from_the_environment(own):
         assert (goal[IMAGE] != end[IMAGE]).mean() < (goal[IMAGE] != start).mean() / 2
 
 
+def test_a_recording_is_of_one_task_and_may_hold_no_state(own, tmp_path):
+    name = "gym:reach:ScriptedReach-v0 sees=pixels tasks=[left,right]"
+    workspace = new_workspace(tmp_path / "other", "threads=1", f"simulator={name}")
+    with pytest.raises(ForesightError, match="Choose with --task"):
+        record_source(workspace, 2, "expert")
+    added = record_source(workspace, 2, "expert", ["left"])
+    assert added.record.task == "left" and added.robot.unnamed == simulator_spec(name)
+
+
 def test_without_a_demonstrator_record_says_to_use_add(own, tmp_path):
     workspace = new_workspace(tmp_path / "other", "threads=1", "simulator=gym:reach:Reach-v0")
     with pytest.raises(ForesightError, match=r"no scripted demonstrator. Use `foresightil add`"):

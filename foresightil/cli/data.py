@@ -18,7 +18,10 @@ SET_ASIDE_SHOWN, TASKS_SHOWN = 5, 3
 def init(
     directory: Annotated[Path, Argument(help="Where to make it.")],
     recipe: Annotated[
-        str, Option(help="robot, so101, franka or yam; or with a simulator pusht, demo or rig.")
+        str,
+        Option(
+            help="robot, so101, franka or yam; or with a simulator pusht, pusht-multi, blockpush, libero-goal or rig."
+        ),
     ] = "robot",
 ) -> None:
     """Make a workspace for one robot."""
@@ -35,6 +38,9 @@ def init(
 def record(
     episodes: Annotated[int, Option(min=1, max=100_000, help="How many.")] = 200,
     role: Annotated[Literal["expert", "play"], Option(help=ROLE_HELP)] = "expert",
+    task: Annotated[
+        list[str] | None, Option(help="Of a simulator's tasks, one to record. Default: all that have a script.")
+    ] = None,
 ) -> None:
     """Record scripted demonstrations in the simulator, and add them."""
     from foresightil.pipeline.recording import record_source
@@ -42,7 +48,7 @@ def record(
 
     workspace = Workspace.find()
     with workspace.locked():
-        print_added(record_source(workspace, episodes, role))
+        print_added(record_source(workspace, episodes, role, task or ()))
 
 
 def add(

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from foresightil.files import hash_value, write_text
 from foresightil.params_file import read_settings
-from foresightil.pipeline.fingerprint import code_fingerprint
+from foresightil.pipeline.fingerprint import stage_fingerprints
 from foresightil.pipeline.graph import read_graph
 from foresightil.store.catalog import EpisodeUse, build_catalog
 from foresightil.store.source_list import SourceList
@@ -41,7 +41,7 @@ class Refresh:
             [
                 [episode.model_dump(include=set(EpisodeUse.model_fields)) for episode in episodes],
                 read_settings(self._workspace.params).model_dump(),
-                [*map(code_fingerprint, read_graph(self._workspace))],
+                stage_fingerprints(self._workspace, read_graph(self._workspace)),
                 self._tolerances,
             ]
         )

@@ -25,7 +25,7 @@ def record_source(workspace: Workspace, episodes: int, role: Role, tasks: Sequen
     stem = next(stem for number in count(1) if (stem := f"scripted-{number}") not in taken)
     seed, workers = derive_seed("record", workspace.settings.seed, stem), workspace.settings.threads
     path, keys = write_recording(raw / stem, name, episodes, seed, role == "play", workers, tasks)
-    return add_source(workspace, path, keys, role=role, scripted=True)
+    return add_source(workspace, path, keys, role=role, scripted=True, task=tasks[0] if len(tasks) == 1 else None)
 
 
 def simulator_name(settings: Settings) -> str | None:

@@ -44,8 +44,7 @@ class GymSimulator(Simulator):
 
     def __init__(self, seed: int, task: str | None = None) -> None:
         super().__init__(seed)
-        self.name, self.task = self.wiring.name, task
-        self._ended = self._judged = False
+        self.name, self._ended, self._judged = self.wiring.name, False, False
         self._score: float | None = None
         self._rewards: list[float] = []
         self.env = _make(self.name, self.named)
@@ -101,8 +100,6 @@ class GymSimulator(Simulator):
                 f"The simulator {self.name} has no scripted demonstrator. Use `foresightil add` for recordings of it, "
                 "or give the environment a method demonstrator(rng, sloppy)."
             )
-        if self.tasks and not self.task:
-            raise ForesightError(f"`record` cannot tell the tasks of {self.name} apart. Use `foresightil add --task`.")
         with guarded(self.name, "in demonstrator"):
             script = self.env.get_wrapper_attr("demonstrator")(rng, sloppy)
 

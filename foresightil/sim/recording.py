@@ -33,13 +33,13 @@ def write_recording(
 
     The episodes take `tasks` in turn: by default, all that have a script.
     """
-    fps, marks = simulator_spec(simulator).fps, {"simulator": simulator, "scripted": True}
-    if (layout := registered(simulator).layout) != "libero" and tasks:
-        raise SettingsError(f"The demonstrator of {simulator} has no tasks to choose from. Leave out --task.")
+    spec, marks = simulator_spec(simulator), {"simulator": simulator, "scripted": True}
+    task = None if (layout := registered(simulator).layout) == "libero" else _sole_task(simulator, tasks)
     if layout == "diffusion":
         path = stem.with_suffix(".zarr")
-        write_diffusion_zarr(path, record_episodes(simulator, episodes, seed, sloppy, workers), {"fps": fps, **marks})
-        return path, {"state": ["state"], "action": ["action"]}
+        recorded = record_episodes(simulator, episodes, seed, sloppy, workers, task)
+        write_diffusion_zarr(path, recorded, {"fps": spec.fps, **marks})
+        return path, {"state": ["state"] if spec.state_size else [], "action": ["action"]}
     # In this order, so that the workers have stopped before a failed draft is removed.
     with replacing_folder(stem) as draft, worker_pool(workers) as pool:
         if layout == "yam":
@@ -55,11 +55,21 @@ def write_recording(
     return stem, {}
 
 
+def _sole_task(simulator: str, tasks: Sequence[str]) -> str | None:
+    """For layouts that do not say each episode's task."""
+    offered = simulator_class(simulator).tasks
+    if tasks and not offered:
+        raise SettingsError(f"The demonstrator of {simulator} has no tasks to choose from. Leave out --task.")
+    if offered and not (len(tasks) == 1 and tasks[0] in offered):
+        raise SettingsError(f"Record one task of {simulator} at a time. Choose with --task from {list(offered)}.")
+    return next(iter(tasks), None)
+
+
 def record_episodes(
-    simulator: str, episodes: int, seed: int, sloppy: bool, workers: int
+    simulator: str, episodes: int, seed: int, sloppy: bool, workers: int, task: str | None = None
 ) -> Iterator[dict[str, np.ndarray]]:
     """Episodes as arrays named `action`, `state` and after each camera."""
-    record = partial(_attempts, _take_rows, simulator, sloppy, seed)
+    record = partial(_attempts, _take_rows, simulator, sloppy, seed, task=task)
     with worker_pool(workers) as pool:
         yield from track(pool.map(record, range(episodes)), TITLE, episodes)
 
@@ -87,7 +97,8 @@ def _take_rows(world: Simulator, act: Script) -> dict[str, np.ndarray]:
     while True:
         action = act()
         for key, value in {**world.observe(), ACTION: action}.items():
-            rows[key.rpartition(".")[2]].append(value)
+            if value.size:  # a robot may have no state
+                rows[key.rpartition(".")[2]].append(value)
         if world.done:  # after the last row, so that the goal itself is in the recording
             return {key: np.stack(values) for key, values in rows.items()}
         world.step(action)
