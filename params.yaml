@@ -8,6 +8,7 @@ threads: 2 # for training; results depend on it in their last digits
 store: data/store # converted episodes, features and past models
 resources: # no result depends on these
   memory_gb: 2.0 # training data beyond this is read from disk as it is needed
+  simulators: null # processes; null: one a core, as memory allows
   checkpoint_seconds: 30.0 # the most training that a stopped run loses
 source: # what `add` assumes where no option says otherwise
   cameras: null # arrays to use as cameras; null: all, []: none
@@ -41,12 +42,14 @@ encoder:
   weight_decay: 0.01
   keypoints: 32 # per camera
   width: 32
+  redraw: whole # spots keeps keypoints on objects, and off the robot
   channels: 64 # kept of each DINOv2 patch, for which nothing is trained
 policy:
   steps: 10000 # optimiser steps
   batch: 256
   learning_rate: 0.003
   weight_decay: 0.4
+  kind: flow # flow, diffusion or vqbet
   width: 192
   depth: 3 # residual blocks
   components: 48 # of a chunk's principal components, the most that are kept
@@ -54,7 +57,13 @@ policy:
   history_noise: 0.5 # added to earlier context frames, so that it cannot lean on them
   distill_steps: 1200 # optimiser steps for the flow map
   flow_steps: 1 # 1 distils the flow into a flow map; more keep it as it is
+  hindsight: 0.5 # with goals=per_episode, the share that are midway frames
+  specialists: false # one policy for each task, fused by the planner
   temperature: 0.6 # of the policy's proposal
+  sampler: ddim # for diffusion: ddim, or ddpm, which adds noise at every step
+  sampler_steps: 10 # for diffusion: network evaluations per chunk
+  codes: 16 # for vqbet: in each of its two codebooks
+  quantiser_steps: 1000 # for vqbet: optimiser steps for the codebooks
 rollouts:
   episodes: 200
   noise: 0.05 # added to the actions, as a share of their spread

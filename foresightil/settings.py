@@ -103,6 +103,9 @@ class EncoderSettings(Training):
     batch: Batch = 64
     keypoints: int = Field(32, ge=1, le=256, description="per camera")
     width: Width = 32
+    redraw: Literal["whole", "spots"] = Field(
+        "whole", description="spots keeps keypoints on objects, and off the robot"
+    )
     channels: int = Field(64, ge=1, le=1024, description="kept of each DINOv2 patch, for which nothing is trained")
 
 
@@ -117,6 +120,7 @@ class PolicySettings(Training):
     history_noise: Weight = Field(0.5, description="added to earlier context frames, so that it cannot lean on them")
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
     flow_steps: int = Field(1, ge=1, le=100, description="1 distils the flow into a flow map; more keep it as it is")
+    hindsight: float = Field(0.5, ge=0, le=1, description="with goals=per_episode, the share that are midway frames")
     specialists: bool = Field(False, description="one policy for each task, fused by the planner")
     temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal")
     sampler: Sampler = Field("ddim", description="for diffusion: ddim, or ddpm, which adds noise at every step")

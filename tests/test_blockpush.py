@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 import zarr
-from helpers import new_workspace
+from helpers import catalog_rows, new_workspace, reaching, write_zarr
 
-from foresightil.errors import ForesightError
+from foresightil.errors import ForesightError, SourceError
 from foresightil.models.limits import ActionLimits
+from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.recording import record_source
 from foresightil.sim import simulator_class, simulator_spec
 from foresightil.sim.blockpush.simulator import BlockPush
@@ -151,3 +152,11 @@ def test_without_mujoco_the_error_names_the_extra():
         "pip install '.[blockpush]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
     )
+
+
+def test_moves_are_never_resampled(tmp_path):
+    workspace = new_workspace(tmp_path / "workspace", recipe="blockpush")
+    slow = write_zarr(tmp_path / "slow.zarr", [reaching(seed) for seed in range(3)])
+    with pytest.raises(SourceError, match="at 5 Hz, and would be resampled to 10 Hz"):
+        add_source(workspace, slow, {"fps": 5})
+    assert not catalog_rows(workspace)

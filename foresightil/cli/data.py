@@ -36,7 +36,7 @@ def init(
 
 
 def record(
-    episodes: Annotated[int, Option(min=1, max=100_000, help="How many.")] = 200,
+    episodes: Annotated[int | None, Option(min=1, max=100_000, help="Default: what suits the simulator.")] = None,
     role: Annotated[Literal["expert", "play"], Option(help=ROLE_HELP)] = "expert",
     task: Annotated[
         list[str] | None, Option(help="Of a simulator's tasks, one to record. Default: all that have a script.")

@@ -11,7 +11,9 @@ from foresightil.files import signature
 from foresightil.hub import named_on_hub
 from foresightil.pipeline.git import has_remote
 from foresightil.pipeline.settling import Sample, Settled, fitted
-from foresightil.settings import validate
+from foresightil.settings import Settings, validate
+from foresightil.sim import MOVING_BY_STEPS
+from foresightil.sources.clock import same_rate
 from foresightil.sources.hub import fetch
 from foresightil.sources.listed import REENCODED, ListedEpisode
 from foresightil.sources.source import Source
@@ -58,6 +60,7 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
     else:
         fps = workspace.settings.dataset.fps or settled.mapping.fps or settled.found.fps
         robot = settled.found.model_copy(update={"fps": fps})
+    _require_own_rate(workspace.settings, path.name, settled.found.fps, robot.fps)
     seen = sources.survey(source, Reading(settled.mapping, robot, not vouched), files, last)
     label = label or next((each for each in records if _has_content(sources, each, seen)), None)
     if not vouched:
@@ -72,6 +75,14 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
     label = label or _new_label(workspace, hub.repo if hub else path.name, seen, records)
     sources.keep(label, record, robot, path, seen)
     return Added(label, is_new, path, record, settled, robot, seen.episodes)
+
+
+def _require_own_rate(settings: Settings, name: str, recorded: float, wanted: float) -> None:
+    if MOVING_BY_STEPS & {settings.simulator, settings.recipe} and not same_rate(recorded, wanted):
+        raise SourceError(
+            f"{name} is at {recorded:g} Hz, and would be resampled to {wanted:g} Hz. This robot's actions are moves, "
+            "so repeating or dropping rows would change how far it goes. Add it to a workspace of its own rate."
+        )
 
 
 def _locate(given: Path | str) -> tuple[Path, HubDataset | None]:

@@ -29,6 +29,8 @@ class Simulator(ABC):
     """As its recordings name them. Empty if it has only one."""
     one_at_a_time: ClassVar[bool] = False
     """Whether a process must close an episode before it begins the next."""
+    demonstrations: ClassVar[int] = 200
+    """How many `record` makes by default."""
     memory_gb: ClassVar[float] = 1.0
     """Of a process that runs it, with the controller."""
 

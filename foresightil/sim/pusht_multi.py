@@ -14,6 +14,7 @@ GOAL_OUTLINE = (0, 170, 0)
 
 class MultiGoalPushT(PushT):
     paints_goal = False
+    demonstrations = 1000
 
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng([seed, 2])

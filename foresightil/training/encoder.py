@@ -11,7 +11,7 @@ from foresightil.errors import TrainingError
 from foresightil.models.base import Layout
 from foresightil.models.dinov2 import Dinov2Config
 from foresightil.models.encoder import Encoder, EncoderConfig
-from foresightil.models.layers import ResidualMLP, now_and_changes, spread
+from foresightil.models.layers import ResidualMLP, now_and_changes
 from foresightil.progress import track
 from foresightil.settings import EncoderSettings, Timing
 from foresightil.store.catalog import EpisodeUse
@@ -20,13 +20,12 @@ from foresightil.store.latents import LatentEpisode, interpolate, observed_frame
 from foresightil.training.familiar import fit_familiar
 from foresightil.training.features import load_backbone
 from foresightil.training.loop import Trainer, pick, thinned
+from foresightil.training.redrawing import Spots, Whole
 from foresightil.training.trajectories import Timeline
 from foresightil.training.view_table import ViewTable
 
-ACTION_WEIGHT, RECONSTRUCTION_WEIGHT = 1.0, 0.5
 FIRST_AGREEMENT, LAST_AGREEMENT = 0.25, 8.0
 """Weights over training. Pressed early, every keypoint settles on the one thing that is easiest to follow."""
-RECONSTRUCTED_CHANNELS = 8
 HEAD_WIDTH = 128
 PROJECTION_EPISODES, PROJECTION_FRAMES = 32, 16
 ROWS_PER_BATCH = 64
@@ -85,11 +84,10 @@ def _fit_keypoints(
     layout, views = encoder.layout, grids.views
     rows = torch.arange(len(grids), device=trainer.device)
     some = pick(rows, 2048)
-    scenes = grids[some, 0][..., :RECONSTRUCTED_CHANNELS].float().flatten(1)
-    scene_mean, scene_spread = scenes.mean(0), spread((scenes - scenes.mean(0)).flatten())
     # Both heads are given the state, which leaves the keypoints free for what only the camera knows.
     act = ResidualMLP(layout.visual + motion.shape[1], chunks.shape[1], HEAD_WIDTH, 2).to(trainer.device)
-    redraw = ResidualMLP(layout.visual + layout.state, len(scene_mean), HEAD_WIDTH, 1).to(trainer.device)
+    sample, cells = grids[some, 0], encoder.heads[0].get_buffer("cells")
+    redraw = (Spots(layout, sample, cells) if settings.redraw == "spots" else Whole(layout, sample)).to(trainer.device)
 
     def keypoints(row: Tensor, view: Tensor | int) -> Tensor:
         return encoder.visual(grids[row, view], shifts[row, view])
@@ -98,13 +96,12 @@ def _fit_keypoints(
         row = pick(rows, settings.batch)
         view = torch.randint_like(row, views)
         row, view = row.repeat(2), torch.cat([view, (view + torch.randint_like(row, 1, views)) % views])
-        found = keypoints(row, view)
-        found = (found - found.mean(0)) / (found.var(0).mean() + 1e-8).sqrt()
-        scene = (grids[row, 0][..., :RECONSTRUCTED_CHANNELS].flatten(1) - scene_mean) / scene_spread
+        places = keypoints(row, view)
+        found = (places - places.mean(0)) / (places.var(0).mean() + 1e-8).sqrt()
         agreement = FIRST_AGREEMENT * (LAST_AGREEMENT / FIRST_AGREEMENT) ** trainer.progress
         return (
-            ACTION_WEIGHT * F.smooth_l1_loss(act(torch.cat([found, motion[row]], dim=1)), chunks[row], beta=0.5)
-            + RECONSTRUCTION_WEIGHT * F.mse_loss(redraw(torch.cat([found, motion[row, : layout.state]], dim=1)), scene)
+            F.smooth_l1_loss(act(torch.cat([found, motion[row]], dim=1)), chunks[row], beta=0.5)
+            + redraw.loss(places, found, motion[row, : layout.state], grids[row, 0], trainer.progress)
             + agreement * F.mse_loss(found[: settings.batch], found[settings.batch :])
         )
 

@@ -32,7 +32,7 @@ class Imitation:
         self._ends = data.ends_by_task(data.frames(data.experts("train")))
         self._any_end = data.ending_picker(self._ends)
         # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
-        self._swap_goals = self.goal_conditioned and not goal_per_episode
+        self._swap_goals, self._own_goals = self.goal_conditioned and not goal_per_episode, goal_per_episode
 
     def episodes(self, split: str) -> list[str]:
         return [episode.id for episode in self.data.demonstrations(split) if episode.task in self.tasks]
@@ -47,7 +47,10 @@ class Imitation:
     def seen(self, at: Tensor) -> tuple[Context, Latent]:
         """The contexts and the goals of these frames, drawn anew at each call."""
         data, settings = self.data, self.settings
-        goals = data.latent(self._any_end(at) if self._swap_goals else data.last[at])
+        if self._own_goals:
+            goals = data.with_noise(data.goal_picture(self._in_hindsight(at), data.random_views(at)), settings.noise)
+        else:
+            goals = data.latent(self._any_end(at) if self._swap_goals else data.last[at])
         context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
         context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])  # tokens share the state
         return context, goals
@@ -66,6 +69,13 @@ class Imitation:
         if held_out := self.episodes("held_out"):
             metrics["held_out_loss"] = checked(self.data.imitated(held_out))
         return metrics
+
+    def _in_hindsight(self, at: Tensor) -> Tensor:
+        """Wherever the episode got to later, it shows how to get there. No goal lies within the chunk itself."""
+        last = self.data.handover[at]
+        soonest = torch.minimum(at + self.data.layout.chunk, last)
+        kind, share = torch.rand(2, len(at), device=at.device)
+        return torch.where(kind < self.settings.hindsight, soonest + ((last - soonest) * share).long(), last)
 
 
 def _typical(latents: Latent) -> Tensor:

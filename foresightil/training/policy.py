@@ -38,8 +38,10 @@ def train_policy(
         goal_conditioned=shown.goal_conditioned,
         **settings.model_dump(include=AS_SET),
     )
-    policy = Policy(config).to(trainer.device)
-    policy.fit_components(shown.chunks(data.thinned(shown.frames)))
+    policy, name = Policy(config).to(trainer.device), f"policy {label}".strip()
+    # A warm start keeps the components that its parent learned on. Found again, their signs may flip.
+    if not trainer.inherit_buffers(name, policy):
+        policy.fit_components(shown.chunks(data.thinned(shown.frames)))
     policy.goals.copy_(shown.task_goals())
     chunk_loss: Callable[[Tensor, Tensor], Tensor] = policy.velocity_loss
     if isinstance(policy.network, CodeHeads):
@@ -50,7 +52,7 @@ def train_policy(
     def loss(at: Tensor) -> Tensor:
         return chunk_loss(policy.condition(*shown.seen(at)), shown.chunks(at))
 
-    trainer.fit(f"policy {label}".strip(), policy, lambda: loss(shown.batch()), settings, len(shown.frames))
+    trainer.fit(name, policy, lambda: loss(shown.batch()), settings, len(shown.frames))
     metrics = shown.losses(loss)
     if settings.kind == "flow" and settings.flow_steps == 1:
         policy = _distilled(trainer, f"flow map {label}".strip(), policy, shown)

@@ -139,6 +139,11 @@ class Trajectories(Timeline):
         """A frame that has no patches gets those of the last one that has."""
         return self.latents[frames if self._rows is None else self._rows[frames], views].float()
 
+    def goal_picture(self, frames: Tensor, views: Tensor | int = 0) -> Latent:
+        """With the state of any other frame, since a goal may come as pictures alone."""
+        latent, visual = self.latent(frames, views), self.layout.visual
+        return torch.cat([latent[..., :visual], latent.roll(1, 0)[..., visual:]], dim=-1) if visual else latent
+
     def context(self, frames: Tensor, views: Tensor | None = None) -> Context:
         return self.latent(self.behind(frames), 0 if views is None else views[:, None])
 

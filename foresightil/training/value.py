@@ -45,7 +45,10 @@ def train_value(
         swapped = (kind < SWAPPED_GOALS) & (last == data.last[start])
         shown = goal if goal_per_episode else torch.where(swapped, any_end(start), goal)
         at = torch.cat([start, now, following, third, shown])
-        embedded = model.embed(data.with_noise(data.latent(at, data.random_views(at)), NOISE))
+        latents = data.latent(at, views := data.random_views(at))
+        if goal_per_episode:
+            latents[-len(shown) :] = data.goal_picture(shown, views[-len(shown) :])
+        embedded = model.embed(data.with_noise(latents, NOISE))
         at_start, at_now, at_following, at_third, at_goal = embedded.chunk(5)
         vip = vip_loss(at_start, at_now, at_following, at_goal, (goal - now) / stride, settings.discount)
         total = vip + settings.straightening * turning_loss(at_now, at_following, at_third, third > following)

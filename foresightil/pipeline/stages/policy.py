@@ -13,6 +13,8 @@ from foresightil.training.policy import train_policy
 def run(stage: Stage) -> None:
     work, settings = ModelStage(stage), stage.settings
     data = work.trajectories("latents")
+    if settings.policy.kind == "vqbet":
+        stage.libraries = ("lerobot",)
     arguments = work.trainer, data, settings.policy, settings.goals == "per_episode"
     trained = {}
     if settings.policy.specialists and len(data.tasks) > 1:

@@ -20,6 +20,7 @@ class LiberoGoal(Simulator):
     max_steps = 300
     figure_titles: ClassVar[dict[str, str]] = {"score": "score (success)", "success": "success"}
     tasks = TASKS
+    demonstrations = 150
     one_at_a_time = True
     memory_gb = 2.0
 
