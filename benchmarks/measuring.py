@@ -53,6 +53,10 @@ def pusht_options(description: str) -> argparse.Namespace:
     parser.add_argument("source", type=Path, help="the demonstrations, as a Diffusion Policy zarr")
     parser.add_argument("workspace", type=Path, help="a folder to make")
     parser.add_argument("--recipe", default="pusht")
+    return scoring_options(parser)
+
+
+def scoring_options(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("--episodes", type=int, default=300)
     parser.add_argument("--starts", type=int, default=2027, help="the evaluation seed; tune on another one")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")

@@ -12,12 +12,16 @@ def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
     summary = answer(workspace, "evaluate", "--episodes", episodes, "--seed", seed)
     print(f"\n{title}: {episodes} episodes, evaluation seed {seed}")
     for mode, figures in summary.items():
-        gain = figures.pop("difference", {}).get("score")
-        interval = "  gain {mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**gain) if gain else ""
-        print(f"  {mode:7}" + "  ".join(f"{name} {value:.3f}" for name, value in figures.items()) + interval)
+        gains, tasks = figures.pop("difference", {}), figures.pop("tasks", {})
+        print(f"  {mode:7}" + "  ".join(f"{name} {value:.3f}" for name, value in figures.items()))
+        for name, gain in gains.items():
+            print("    gain in {}: {mean:+.3f} ({low:+.3f} to {high:+.3f})".format(name, **gain))
+        for task, own in tasks.items():
+            print(f"    {task}: success {own['success']:.3f}")
     policy, plan, gated = (summary[mode]["score"] for mode in ("policy", "plan", "gated"))
-    print(f"  planning closes {(plan - policy) / (1 - policy):.0%} of the policy's gap to 1")
-    print(f"  gating keeps {(gated - policy) / (plan - policy):.0%} of that gain")
+    if policy < plan:
+        print(f"  planning closes {(plan - policy) / (1 - policy):.0%} of the policy's gap to 1")
+        print(f"  gating keeps {(gated - policy) / (plan - policy):.0%} of that gain")
     for stage, step in answer(workspace, "audit")["stages"].items():
         if metrics := step["metrics"]:
             print(f"  {stage}: " + ", ".join(f"{name} {value:.4g}" for name, value in metrics.items()), flush=True)

@@ -103,9 +103,7 @@ class EncoderSettings(Training):
     batch: Batch = 64
     keypoints: int = Field(32, ge=1, le=256, description="per camera")
     width: Width = 32
-    redraw: Literal["whole", "spots"] = Field(
-        "whole", description="spots keeps keypoints on objects, and off the robot"
-    )
+    redraw: Literal["whole", "spots"] = Field("whole", description="spots keeps keypoints on objects, off the robot")
     channels: int = Field(64, ge=1, le=1024, description="kept of each DINOv2 patch, for which nothing is trained")
 
 

@@ -49,7 +49,9 @@ def worker_pool(workers: int, prepare: Callable[[], None] | None = None) -> Iter
     try:
         yield pool
     except BrokenProcessPool:
-        raise WorkerError("A worker process died. If memory ran out, lower `threads`; then run again.") from None
+        raise WorkerError(
+            "A worker process died. If memory ran out, lower `threads` and `resources.simulators`; then run again."
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -29,7 +29,7 @@ def model_card(
         "A ForesightIL controller: an imitation policy proposes action chunks, a latent world model imagines their "
         "outcomes, a goal value picks the best, and an uncertainty gate decides when that search is worth its time. "
         f"This is version {publication.version}, bundle `{publication.bundle[:HASH_SHOWN]}`.",
-        *_use(repo, publication, inventory, calibration),
+        *_use(repo, publication, inventory, calibration, lineage.settings["goals"] == "per_episode"),
         *_robot(inventory),
         *_data(inventory),
         f"Published as the LeRobot dataset {_dataset_link(dataset.repo, dataset.commit)}." if dataset else "",
@@ -57,14 +57,16 @@ def dataset_card(last: bytes | None, repo: str, inventory: Inventory) -> bytes:
     return updated(last, metadata, "\n\n".join(paragraphs))
 
 
-def _use(repo: str, publication: Publication, inventory: Inventory, calibration: Mapping[str, Any]) -> Iterator[str]:
+def _use(
+    repo: str, publication: Publication, inventory: Inventory, calibration: Mapping[str, Any], own_goals: bool
+) -> Iterator[str]:
     version, tasks = publication.version, _tasks(inventory)
     task = f", task={tasks[0]!r}".replace("<", r"\x3c") if len(tasks) > 1 else ""
     yield "## Use"
     yield (
         "```python\nfrom foresightil import Controller\n\n"
         f'controller = Controller.from_pretrained("{repo}", revision="{version}")\n'
-        f"controller.reset(seed=0{task})\n"
+        f"controller.reset(seed=0{', goal=goal_observation' if own_goals else task})\n"
         "action = controller.select_action(observation)  # once per control step\n```"
     )
     yield f"Or copy it into a folder with `foresightil pull {repo}@{version}`."

@@ -110,6 +110,10 @@ def evaluate(
     controller = Controller.from_pretrained(bundle or Workspace.find().data / "bundle", device=settings.device)
     if not (name := simulator or simulator_name(settings) or controller.bundle.calibration.simulator):
         raise ForesightError("Evaluating needs a simulator, and there is none here. Name one with --simulator.")
+    if not simulator and (own := controller.bundle.calibration.simulator) not in (None, name):
+        raise ForesightError(
+            f"The bundle was made with {own!r}, and this workspace has {name!r}. Choose with --simulator."
+        )
     if is_gym(name) and not (simulator or settings.simulator):
         raise ForesightError(
             f"The bundle was made with the simulator {name!r}, and loading that runs its code. "

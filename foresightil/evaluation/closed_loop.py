@@ -14,7 +14,7 @@ import numpy as np
 
 from foresightil.control.decider import Decider, Decision
 from foresightil.errors import SettingsError
-from foresightil.models.device import prepare_process
+from foresightil.models.device import pick_device, prepare_process
 from foresightil.progress import track
 from foresightil.seeds import derive_seed
 from foresightil.sim import require_fit, simulator_class
@@ -23,6 +23,8 @@ from foresightil.workers import affordable_workers, worker_pool
 
 GROUP = 10
 """Episodes that share a batch in training. It is fixed, so that results do not depend on the number of workers."""
+SHARING_A_GPU = 4
+"""The most processes by default where there is one, since each keeps its own models and context on it."""
 EVALUATE = "evaluate"
 
 
@@ -92,7 +94,9 @@ class ClosedLoop:
 
 @contextmanager
 def closed_loop(simulator: str, workers: int | None = None) -> Iterator[ClosedLoop]:
-    workers = workers or affordable_workers(simulator_class(simulator).memory_gb)
+    if not workers:
+        workers = affordable_workers(simulator_class(simulator).memory_gb)
+        workers = workers if pick_device().type == "cpu" else min(workers, SHARING_A_GPU)
     with worker_pool(workers, partial(prepare_process, threads=1)) as pool:
         yield ClosedLoop(simulator, pool)
 

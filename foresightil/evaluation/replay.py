@@ -24,11 +24,17 @@ def scored_frames(episode: EpisodeUse) -> np.ndarray:
     return episode.by_expert() & (frames >= start) & (frames < stop)
 
 
-def replayed_actions(decider: Decider, store: EpisodeStore, episode: EpisodeUse) -> np.ndarray:
-    """(draws, frames, action): what it would have sent at each step, had the robot moved as in the demonstration."""
+def replayed_actions(decider: Decider, store: EpisodeStore, episode: EpisodeUse, own_goal: bool = False) -> np.ndarray:
+    """(draws, frames, action): what it would have sent at each step, had the robot moved as in the demonstration.
+
+    It aims at the episode's task or, with `own_goal`, at its last frame.
+    """
     states, demonstrated = store.steps(episode)
     sent = decider.encoder.actions.rotations.continuous(torch.from_numpy(demonstrated).to(decider.encoder.device))
-    sessions = [decider.start(derive_seed("replay", episode.id, draw), episode.task) for draw in range(DRAWS)]
+    task, goal = None if own_goal else episode.task, None
+    if own_goal:
+        goal = next(_pictures(store, episode, range(episode.frames)[-1:])) | {STATE: states[-1]}
+    sessions = [decider.start(derive_seed("replay", episode.id, draw), task, goal) for draw in range(DRAWS)]
     frames, chunks = range(0, episode.frames, decider.executed), []
     for frame, pictures in zip(frames, _pictures(store, episode, frames), strict=True):
         for session in sessions if frame else ():

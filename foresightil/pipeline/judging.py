@@ -39,7 +39,7 @@ class Rival:
         self.tasks = self.controller.bundle.policy.config.tasks
         self.episodes = [EpisodeUse.model_validate(each) for each in Inventory.of(files, EPISODES).episodes]
         lineage = Lineage.of(files, LINEAGE)
-        self.traces = lineage.episodes
+        self.traces, self.own_goals = lineage.episodes, lineage.settings["goals"] == "per_episode"
         learned = {key for step in lineage.steps.values() for key in lineage.ids(step, "trained_on")}
         # By motion too: the same recording has another id once its video is encoded again.
         self.learned = learned | set(filter(None, map(self.traces.get, learned)))
@@ -121,7 +121,10 @@ def _on_held_out(workspace: Workspace, ours: Rival, rivals: Sequence[Rival], tol
 
     @cache
     def error(rival: Rival, key: str) -> float:
-        off = continuous(replayed_actions(rival.controller.decider, store, episodes[key])) - demonstrated[key]
+        off = (
+            continuous(replayed_actions(rival.controller.decider, store, episodes[key], rival.own_goals))
+            - demonstrated[key]
+        )
         return float((off.abs() / ranges).cpu().numpy()[:, scored_frames(episodes[key])].mean())
 
     for theirs, (held_out, later) in unseen.items():
@@ -150,12 +153,6 @@ def _in_simulator(
             starts = loop.starts(EVALUATE, seed, count, tasks)
             return figure(loop.evaluate(rival.controller.decider, starts, rival.name), "score").tolist()
 
-        # A task that a version never knew says nothing against it.
-        shared = {
-            each: tuple(task for task in ours.controller.decider.tasks if task in each.controller.decider.tasks)
-            for each in rivals
-        }
-        return [
-            Finding.of("score", each.name, "simulated starts", scores(ours, tasks), scores(each, tasks), tolerance)
-            for each, tasks in shared.items()
-        ]
+        # On each version's own tasks: one that it never knew says nothing of it.
+        pairs = {each: (scores(ours, each.tasks), scores(each, each.tasks)) for each in rivals}
+    return [Finding.of("score", each.name, "simulated starts", *pair, tolerance) for each, pair in pairs.items()]

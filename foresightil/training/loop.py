@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -89,8 +89,8 @@ class Trainer:
         """For a warm start to go on from."""
         self._trained |= {f"{name}/{key}": value.contiguous().clone() for key, value in network.state_dict().items()}
 
-    def inherit_buffers(self, name: str, network: nn.Module) -> bool:
-        return self._inherit(name, dict(network.named_buffers()))
+    def inherit_buffers(self, name: str, network: nn.Module, only: Collection[str] = ()) -> bool:
+        return self._inherit(name, {key: each for key, each in network.named_buffers() if not only or key in only})
 
     def save_trained(self, folder: Path) -> None:
         if self._trained:

@@ -40,7 +40,7 @@ def train_policy(
     )
     policy, name = Policy(config).to(trainer.device), f"policy {label}".strip()
     # A warm start keeps the components that its parent learned on. Found again, their signs may flip.
-    if not trainer.inherit_buffers(name, policy):
+    if not trainer.inherit_buffers(name, policy, only=("to_code", "to_chunk")):
         policy.fit_components(shown.chunks(data.thinned(shown.frames)))
     policy.goals.copy_(shown.task_goals())
     chunk_loss: Callable[[Tensor, Tensor], Tensor] = policy.velocity_loss

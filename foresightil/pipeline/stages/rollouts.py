@@ -17,8 +17,10 @@ def run(stage: Stage) -> None:
         with closed_loop(settings.simulator, stage.resources.simulators) as loop:
             starts = loop.starts("rollouts", settings.seed, settings.rollouts.episodes, decider.tasks)
             rollouts = loop.run(decider, starts, "rollouts", settings.rollouts.noise, keep_latents=True)
-        has_patches = decider.encoder.layout.has_patches
-        episodes = [as_episode(n, each, task_of(each.start, decider), has_patches) for n, each in enumerate(rollouts)]
+        tasks, has_patches = len({start.task for start in starts}), decider.encoder.layout.has_patches
+        episodes = [
+            as_episode(n, each, task_of(each.start, decider), tasks, has_patches) for n, each in enumerate(rollouts)
+        ]
     with replacing(stage.output("rollouts")) as draft:
         write_latents(draft, [episode.use for episode in episodes], episodes)
         work.record(draft)
