@@ -42,7 +42,8 @@ encoder:
   weight_decay: 0.01
   keypoints: 32 # per camera
   width: 32
-  redraw: whole # spots keeps keypoints on objects, and off the robot
+  redraw: whole # spots keeps keypoints on objects, off the robot
+  contacts: false # adds each keypoint's offset from the robot, for small objects
   channels: 64 # kept of each DINOv2 patch, for which nothing is trained
 policy:
   steps: 10000 # optimiser steps

@@ -104,6 +104,7 @@ class EncoderSettings(Training):
     keypoints: int = Field(32, ge=1, le=256, description="per camera")
     width: Width = 32
     redraw: Literal["whole", "spots"] = Field("whole", description="spots keeps keypoints on objects, off the robot")
+    contacts: bool = Field(False, description="adds each keypoint's offset from the robot, for small objects")
     channels: int = Field(64, ge=1, le=1024, description="kept of each DINOv2 patch, for which nothing is trained")
 
 

@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 import torch
 import zarr
-from helpers import catalog_rows, new_workspace, reaching, write_zarr
+from helpers import catalog_rows, new_workspace, reaching, run_in_process, write_zarr
 
+from foresightil import Controller
 from foresightil.errors import ForesightError, SourceError
 from foresightil.models.limits import ActionLimits
+from foresightil.params_file import assign
 from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.recording import record_source
 from foresightil.sim import simulator_class, simulator_spec
 from foresightil.sim.blockpush.simulator import BlockPush
 from foresightil.spec import IMAGE, STATE
+from foresightil.workspace import Workspace
 
 SPEC = simulator_spec("blockpush")
 
@@ -160,3 +163,14 @@ def test_moves_are_never_resampled(tmp_path):
     with pytest.raises(SourceError, match="at 5 Hz, and would be resampled to 10 Hz"):
         add_source(workspace, slow, {"fps": 5})
     assert not catalog_rows(workspace)
+
+
+def test_the_recipe_goes_from_recording_to_a_controller(tmp_path):
+    workspace = new_workspace(tmp_path, "threads=1", "dataset.held_out=0.5", "rollouts.episodes=0", recipe="blockpush")
+    record_source(workspace, 12, "expert")
+    assign(workspace.params, ["simulator=null"])
+    run_in_process(Workspace(tmp_path))
+    controller = Controller.from_pretrained(workspace.data / "bundle", "plan")
+    assert controller.bundle.encoder.layout.visual == 4 * workspace.settings.encoder.keypoints
+    moves = controller.decide(BlockPush(0).observe()).actions
+    assert moves.shape == (2, 2) and 0 < abs(moves).max() <= 0.03

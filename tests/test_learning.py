@@ -9,6 +9,7 @@ from helpers import reaching
 from foresightil.errors import TrainingError
 from foresightil.models import device as devices
 from foresightil.models.base import Layout
+from foresightil.models.contacts import Contacts
 from foresightil.models.encoder import Encoder, EncoderConfig
 from foresightil.settings import (
     BackboneSettings,
@@ -169,3 +170,24 @@ def test_the_policy_learns_neither_to_wait_nor_what_the_operator_corrected(train
     assert (first_actions(policy, policy.goals[0]) > 0.7).float().mean() > 0.95
     assert data.chunk(torch.tensor([15], device=DEVICE), data.handover).unique().tolist() == [1]
     assert 20 in data.transitions(["0"])  # the world model learns from all of it
+
+
+def test_contacts_tell_where_an_object_is_beside_the_robot_that_carries_it():
+    generator = torch.Generator().manual_seed(0)
+    state, lying = (2 * torch.rand(2000, 2, generator=generator) - 1 for _ in range(2))
+    in_view, carried = 0.5 * state + 0.1 * state**2, torch.arange(2000)[:, None] < 600
+    keypoints = torch.where(carried, in_view, lying)
+    contacts = Contacts(keypoints=1, state=2)
+    contacts.fit(keypoints, keypoints + 0.05 * carried, state)
+    assert contacts(in_view, state).abs().max() < 0.1
+    beside = contacts(in_view + torch.tensor([0.05, 0]), state)
+    assert (beside[:, 0] > 0.5).all() and beside[:, 1].abs().max() < 0.1
+
+
+def test_hindsight_teaches_goals_at_which_no_episode_ended(trainer):
+    """Every episode goes out to one side and ends back in the middle."""
+    out_and_back = np.concatenate([np.linspace(0, 1, 12), np.linspace(1, 0, 12)])[:, None] * [1, 0]
+    recorded = [{"state": side * out_and_back, "action": np.full((24, 2), side)} for side in (-1, 1) * 20]
+    policy, _ = train_policy(trainer, trajectories(recorded), POLICY, goal_per_episode=True)
+    for side in (-1, 1):
+        assert (side * first_actions(policy, torch.tensor([0.9 * side, 0], device=DEVICE)) > 0.5).float().mean() > 0.9

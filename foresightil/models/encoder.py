@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from foresightil.models.actions import ActionCodec
 from foresightil.models.backbone import Backbone, Pixels
 from foresightil.models.base import Config, Latent, Layout, Model
+from foresightil.models.contacts import Contacts
 from foresightil.models.dinov2 import Dinov2, Dinov2Config
 from foresightil.models.familiar import Familiar
 from foresightil.models.heads import VISUAL_SPREAD, Head, Keypoints, Patches
@@ -31,6 +32,8 @@ class EncoderConfig(Config):
     backbone: ResNetConfig | Dinov2Config | None
     keypoints: int
     width: int
+    contacts: bool = False
+    """Whether the second half of the visual values are the keypoints' `Contacts`."""
 
 
 class Encoder(Model[EncoderConfig]):
@@ -42,8 +45,10 @@ class Encoder(Model[EncoderConfig]):
         self.state, self.state_rotations = Normaliser(layout.state), Rotations(layout.state)
         self.actions, self.limits = ActionCodec(layout), ActionLimits(layout.state, layout.action)
         self.familiar = Familiar(len(config.spec.cameras), layout.state)
-        self.visual_mean = nn.Buffer(torch.zeros(layout.visual))
-        self.visual_scale = nn.Buffer(torch.eye(layout.visual))
+        self.found = layout.visual // 2 if config.contacts else layout.visual
+        """The values that the heads give for each token."""
+        self.contacts = Contacts(self.found // 2, layout.state) if config.contacts else None
+        self.visual_mean, self.visual_scale = nn.Buffer(torch.zeros(self.found)), nn.Buffer(torch.eye(self.found))
         self.backbone: Backbone
         self.heads: list[Head] = []
         if isinstance(config.backbone, Dinov2Config):
@@ -77,9 +82,10 @@ class Encoder(Model[EncoderConfig]):
         return torch.cat([head(head.project(grid)) for head, grid in zip(self.heads, grids, strict=True)], dim=1)
 
     def latent(self, visual: Visual, state: Float[Tensor, "*batch state"]) -> Latent:
-        visual = (visual.unflatten(-1, (self.layout.tokens, self.layout.visual)) - self.visual_mean) @ self.visual_scale
-        state = self.state(self.state_rotations.continuous(state)).unsqueeze(-2)
-        return torch.cat([visual, state.expand(*visual.shape[:-1], -1)], dim=-1)
+        visual = visual.unflatten(-1, (self.layout.tokens, self.found))
+        state = self.state(self.state_rotations.continuous(state)).unsqueeze(-2).expand(*visual.shape[:-1], -1)
+        contacts = [self.contacts(visual, state)] if self.contacts else []
+        return torch.cat([(visual - self.visual_mean) @ self.visual_scale, *contacts, state], dim=-1)
 
     def forward(
         self,

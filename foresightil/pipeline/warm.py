@@ -15,7 +15,7 @@ from foresightil.workspace import Workspace
 
 TRAINED_STAGES = ("encoder", "policy", "world_model", "value", "uncertainty")
 SECTIONS = ("features", "timing", "goals")
-SIZES = ("kind", "codes", "width", "depth", "keypoints", "channels", "members", "redraw", "specialists")
+SIZES = ("kind", "codes", "width", "depth", "keypoints", "channels", "members", "redraw", "contacts", "specialists")
 """These and `SECTIONS` decide what a network's weights mean."""
 REMEDY = "Run without --warm."
 IDS_SHOWN = 3

@@ -1,6 +1,7 @@
 """Fit the encoder, and encode episodes with it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -85,9 +86,10 @@ def _fit_keypoints(
     rows = torch.arange(len(grids), device=trainer.device)
     some = pick(rows, 2048)
     # Both heads are given the state, which leaves the keypoints free for what only the camera knows.
-    act = ResidualMLP(layout.visual + motion.shape[1], chunks.shape[1], HEAD_WIDTH, 2).to(trainer.device)
+    act = ResidualMLP(encoder.found + motion.shape[1], chunks.shape[1], HEAD_WIDTH, 2).to(trainer.device)
     sample, cells = grids[some, 0], encoder.heads[0].get_buffer("cells")
-    redraw = (Spots(layout, sample, cells) if settings.redraw == "spots" else Whole(layout, sample)).to(trainer.device)
+    sizes = encoder.found, layout.state
+    redraw = (Spots(*sizes, sample, cells) if settings.redraw == "spots" else Whole(*sizes, sample)).to(trainer.device)
 
     def keypoints(row: Tensor, view: Tensor | int) -> Tensor:
         return encoder.visual(grids[row, view], shifts[row, view])
@@ -108,6 +110,9 @@ def _fit_keypoints(
     trainer.fit("encoder", nn.ModuleList([encoder.cameras, act, redraw]), loss, settings, len(grids))
     plain, moved = (torch.cat([keypoints(part, view) for part in some.split(ROWS_PER_BATCH)]) for view in (0, 1))
     encoder.fit_visual_scale(plain)
+    if encoder.contacts:
+        later = torch.cat([keypoints(part, 0) for part in (some + 1).clamp(max=len(rows) - 1).split(ROWS_PER_BATCH)])
+        encoder.contacts.fit(plain, later, motion[some, : layout.state])
     return {"view_disagreement": float((F.mse_loss(plain, moved) / (plain.var(0).mean() + 1e-8)).sqrt())}
 
 
@@ -148,9 +153,10 @@ def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings)
         # A stride must lead from one encoded frame to another.
         every = spec.steps(store.manifest.settings.every)
         execute = every * max(1, round(execute / every))
+    contacts = settings.contacts and bool(visual) and grid == (1, 1, 1)
     stride = execute * timing.decisions_per_stride
     layout = Layout(
-        visual=visual,
+        visual=2 * visual if contacts else visual,
         state=spec.state_size,
         action=spec.action_size,
         context=timing.context,
@@ -159,7 +165,7 @@ def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings)
         stride=stride,
         grid=grid,
     )
-    sizes = {"keypoints": settings.keypoints, "width": settings.width}
+    sizes: dict[str, Any] = {"keypoints": settings.keypoints, "width": settings.width, "contacts": contacts}
     encoder = Encoder(EncoderConfig(spec=spec, layout=layout, backbone=backbone.config if backbone else None, **sizes))
     if backbone:
         encoder.backbone = backbone

@@ -5,7 +5,6 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from foresightil.models.base import Layout
 from foresightil.models.layers import Linear, ResidualMLP, spread
 
 WHOLE_WIDTH, SPOT_WIDTH = 128, 32
@@ -21,9 +20,9 @@ class Whole(ResidualMLP):
 
     CHANNELS, WEIGHT = 8, 0.5
 
-    def __init__(self, layout: Layout, sample: Scenes) -> None:
+    def __init__(self, visual: int, state: int, sample: Scenes) -> None:
         scenes = sample[..., : self.CHANNELS].float().flatten(1)
-        super().__init__(layout.visual + layout.state, scenes.shape[1], WHOLE_WIDTH, 1)
+        super().__init__(visual + state, scenes.shape[1], WHOLE_WIDTH, 1)
         self.mean, self.spread = scenes.mean(0), spread((scenes - scenes.mean(0)).flatten())
 
     def loss(self, keypoints: Tensor, scaled: Tensor, state: Tensor, scenes: Scenes, progress: float) -> Tensor:
@@ -39,13 +38,13 @@ class Spots(nn.Module):
 
     CHANNELS, WEIGHT = 16, 32.0
 
-    def __init__(self, layout: Layout, sample: Scenes, cells: Float[Tensor, "cells 2"]) -> None:
+    def __init__(self, visual: int, state: int, sample: Scenes, cells: Float[Tensor, "cells 2"]) -> None:
         super().__init__()
         scenes, cameras = sample[..., : self.CHANNELS].float().flatten(2, 3), sample.shape[1]
         self.cells, self.spread = cells, spread((scenes - scenes.mean(0)).flatten())
         self.background = nn.Parameter(scenes.cpu().median(0).values / self.spread.cpu())
-        self.robot = ResidualMLP(layout.state, cameras * ROBOT_SPOTS * 2, SPOT_WIDTH, 1)
-        self.mix = Linear(layout.visual // (2 * cameras) + ROBOT_SPOTS, SPOT_WIDTH, cameras)
+        self.robot = ResidualMLP(state, cameras * ROBOT_SPOTS * 2, SPOT_WIDTH, 1)
+        self.mix = Linear(visual // (2 * cameras) + ROBOT_SPOTS, SPOT_WIDTH, cameras)
         self.paint = Linear(SPOT_WIDTH, self.CHANNELS, cameras)
 
     def loss(self, keypoints: Tensor, scaled: Tensor, state: Tensor, scenes: Scenes, progress: float) -> Tensor:

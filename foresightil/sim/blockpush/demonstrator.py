@@ -26,6 +26,8 @@ RESPONSE = 0.65
 TREMOR, TREMOR_MEMORY = 0.2, 0.7
 """The hand's usual error as a share of its speed, and how much of it lasts to the next step."""
 JERK_CHANCE, JERK = 0.02, 0.9
+ROUGH_AIM, LOOKS_CLOSER = 0.07, (-0.05, 0.14)
+"""From afar it aims this far to one side, and takes exact aim once the cube has passed a y in that range."""
 SLOPPY_TREMOR, SLOPPY_AIM = 3.5, 0.05
 
 
@@ -36,6 +38,7 @@ class BlockPushDemonstrator:
         self.zones, self.aim = rng.permutation(board.zones).tolist(), SLOPPY_AIM if sloppy else AIM
         self.goals = self._aims()
         self.pace, self.tremor = rng.uniform(*PACE), TREMOR * (SLOPPY_TREMOR if sloppy else 1)
+        self._aside, self._exact_from = rng.normal(0, ROUGH_AIM, 2).clip(-0.12, 0.12), rng.uniform(*LOOKS_CLOSER, 2)
         self._pushing = False
         self._velocity = self._error = 0j
 
@@ -55,7 +58,8 @@ class BlockPushDemonstrator:
             if left[self.cube] < NEAR_ENOUGH:  # both are where it meant them to be, and yet the episode goes on
                 self.goals = self._aims()
         cube, other = cubes[self.cube], cubes[1 - self.cube]
-        way = _heading(cube, self.goals[self.cube], [other], CUBE_ROOM)
+        aside = self._aside[self.cube] if cube.imag < self._exact_from[self.cube] else 0
+        way = _heading(cube, self.goals[self.cube] + aside, [other], CUBE_ROOM)
         off_line, gap = cmath.phase((cube - pusher) / way), abs(cube - pusher)
         self._pushing = gap < 1.3 * BEHIND and abs(off_line) < (SLIPPED if self._pushing else LINED_UP)
         if self._pushing:

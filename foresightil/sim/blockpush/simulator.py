@@ -19,7 +19,7 @@ LIGHTING = Lighting(direction=np.array([-0.36, -0.48, -0.8]), direct=np.full(3, 
 
 class BlockPush(Simulator):
     max_steps = 350
-    demonstrations = 400
+    demonstrations = 700
     figure_titles: ClassVar[dict[str, str]] = {"score": "score (zones filled / 2)", "success": "success"}
 
     def __init__(self, seed: int) -> None:
