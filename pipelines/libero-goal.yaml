@@ -7,6 +7,7 @@ source:
 # No dataset.fps: the copies on the Hub declare 10 Hz, and resampling would repeat each of their moves.
 timing: {chunk: 0.8, execute: 0.4, stride: 0.4}
 features: {every: 0.1}
+encoder: {batch: 32}
 # An episode costs 2 to 6 seconds of a core.
 rollouts: {episodes: 30}
 gate: {episodes: 20}
