@@ -12,5 +12,5 @@ policy: {steps: 9000, width: 160, weight_decay: 0.05, noise: 0.02, history_noise
 rollouts: {episodes: 150}
 world_model: {steps: 2500, width: 128, weight_decay: 0.02}
 value: {discount: 0.96}
-planner: {candidates: 16, horizon: 4, pessimism: 0.5}
+planner: {candidates: 16, horizon: 7, temperature: 0.6}
 gate: {episodes: 30}

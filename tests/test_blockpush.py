@@ -174,3 +174,5 @@ def test_the_recipe_goes_from_recording_to_a_controller(tmp_path):
     assert controller.bundle.encoder.layout.visual == 4 * workspace.settings.encoder.keypoints
     moves = controller.decide(BlockPush(0).observe()).actions
     assert moves.shape == (2, 2) and 0 < abs(moves).max() <= 0.03
+    with pytest.raises(ForesightError, match="a goal needs"):
+        controller.reset(goal={IMAGE: BlockPush(1).observe()[IMAGE]})

@@ -108,10 +108,8 @@ class Decider:
         else:
             latent = self.named_goals[str(task)] if goal is None else self._encode_goal(goal)
             embedding = value.embed(latent[None])[0] if value else None
-            gaps = (
-                value.goals - embedding if value and embedding is not None else (self.policy.goals - latent).flatten(1)
-            )
-            number = int(gaps.norm(dim=1).argmin())
+            known, wanted = (value.goals, embedding) if value else (self.policy.goals, latent)
+            number = int((known - wanted).flatten(1).norm(dim=1).argmin())  # type: ignore[operator]
         history: deque[Tensor] = deque(maxlen=(self.encoder.layout.context - 1) * self._spacing + 1)
         for_proposals, for_candidates = np.random.default_rng(seed).spawn(2)
         return Session(number, latent, embedding, history, for_proposals, for_candidates)
@@ -216,6 +214,8 @@ class Decider:
     def _encode_goal(self, goal: Seen) -> Tensor:
         """Without a state, the robot is taken to end as it did in the demonstrations."""
         layout = self.encoder.layout
+        if self.encoder.contacts and layout.state and STATE not in goal:
+            raise ObservationError(f"This bundle measures objects from the robot, so a goal needs {STATE!r} too.")
         latent = self.encode([{STATE: np.zeros(layout.state, np.float32), **goal}])[0][0]
         if STATE not in goal:
             latent[:, layout.visual :] = self.policy.goals.mean(0)[:, layout.visual :]

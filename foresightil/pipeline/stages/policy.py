@@ -21,9 +21,8 @@ def run(stage: Stage) -> None:
         for number, task in enumerate(data.tasks):
             torch.manual_seed(derive_seed(stage.name, settings.seed, task))
             # Labelled by the task, so that after a new one a warm start cannot go on from another's specialist.
-            trained[specialist_name(number, len(data.tasks))] = train_policy(
-                *arguments, [task], short(hash_value(task))
-            )
+            label = short(hash_value(task))
+            trained[specialist_name(number, len(data.tasks))] = train_policy(*arguments, [task], label)
     else:
         trained["."] = train_policy(*arguments)
     every = [metrics for _, metrics in trained.values()]
