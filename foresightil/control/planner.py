@@ -11,7 +11,7 @@ from foresightil.models.base import Chunk, Context, Latent
 from foresightil.models.fusion import Fusion
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
-from foresightil.models.value import Value
+from foresightil.models.value import Value, distance
 from foresightil.models.world_model import Prediction, WorldModel
 from foresightil.settings import PlannerSettings
 
@@ -55,16 +55,20 @@ def plan(
     doubts = world_model.doubt(imagined).view(horizon, -1)
     ranks = (values.mean(0) - settings.pessimism * doubts.mean(0)).view(batch, candidates)
     if isinstance(policy, Fusion):
-        ranks = _across_specialists(ranks, values.mean(0).view_as(ranks), len(policy.specialists))
+        gaps = distance(value.goals, goal_embedding[::candidates, None])
+        ranks = _across_specialists(ranks, values.mean(0).view_as(ranks), gaps)
     first_chunks = chunks[0].unflatten(0, (batch, candidates))
     return first_chunks[torch.arange(batch, device=ranks.device), ranks.argmax(1)], ranks
 
 
-def _across_specialists(ranks: Ranks, values: Ranks, count: int) -> Ranks:
-    """Each specialist's best candidate is judged by its value alone, and its others follow at their distance.
+def _across_specialists(ranks: Ranks, values: Ranks, gaps: Float[Tensor, "batch specialists"]) -> Ranks:
+    """To displace the specialist whose goal is nearest, another must lead it both in value and in rank.
 
-    Doubt would otherwise pick the task that is easiest to predict, whatever the goal.
+    By rank alone, the task that is easiest to predict would win whatever the goal. By value alone, a specialist that is
+    far from its demonstrations would win on the world model's mistakes.
     """
-    ranks, values = ranks.unflatten(1, (-1, count)), values.unflatten(1, (-1, count))
+    ranks, values = (each.unflatten(1, (-1, gaps.shape[1])) for each in (ranks, values))
     best, at = ranks.max(1, keepdim=True)
-    return (ranks - best + values.gather(1, at)).flatten(1)
+    worth, own = values.gather(1, at), gaps.argmin(1)[:, None, None]
+    lead = torch.minimum(best - best.gather(2, own), worth - worth.gather(2, own))
+    return (ranks - best + best.gather(2, own) + lead).flatten(1)
