@@ -84,7 +84,7 @@ def _assigned(document: Any, assignments: Sequence[str]) -> Any:
             for part in sections:
                 section = section.setdefault(part, {})
             section[name] = YAML(typ="safe").load(text)
-        except (AttributeError, TypeError):
+        except AttributeError, TypeError:
             raise SettingsError(f"{key} is not a setting.") from None
         except YAMLError:
             raise SettingsError(f"The value of {key} is not valid YAML: {text!r}.") from None

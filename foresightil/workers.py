@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -38,8 +37,7 @@ def affordable_workers(gigabytes_each: float) -> int:
     """One for each core that this process may use, as far as the free memory goes."""
     import psutil  # late, since every command loads this module
 
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else psutil.cpu_count()
-    return max(1, min(cores, int(psutil.virtual_memory().available / 1e9 / gigabytes_each)))
+    return max(1, min(os.process_cpu_count() or 1, int(psutil.virtual_memory().available / 1e9 / gigabytes_each)))
 
 
 @contextmanager

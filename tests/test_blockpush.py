@@ -152,7 +152,7 @@ def test_a_recording_holds_moves_and_no_more_than_a_controller_sees(tmp_path):
 def test_without_mujoco_the_error_names_the_extra():
     code = "import sys; sys.modules['mujoco'] = None; import foresightil.sim.blockpush"
     assert (
-        "pip install '.[blockpush]'"
+        "uv pip install '.[blockpush]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr.decode()
     )
 

@@ -24,7 +24,7 @@ def hash_made(path: Path) -> str:
 
 def write_lineage(folder: Path, lineage: Lineage, inventory: Inventory) -> None:
     files = {LINEAGE: lineage.encoded(), EPISODES: inventory.encoded()}
-    write_files(folder, files | {SEAL: b"".join(map(_seal, files, files.values()))})
+    write_files(folder, files | {SEAL: b"".join(map(_seal, files, files.values(), strict=True))})
 
 
 def read_lineage(folder: Path) -> tuple[Lineage, Inventory]:

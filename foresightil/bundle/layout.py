@@ -50,7 +50,7 @@ class BundleFiles:
             hashes = dict(config["files"])
             if config != _config(hashes) or len(hashes) > MAX_FILES or not all(map(_NAME.fullmatch, hashes)):
                 raise ValueError
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, RecursionError:
             raise BundleError(f"{CONFIG} of {title} does not describe a ForesightIL bundle. {REMEDY}") from None
         folders = [*SHARED_MODELS, *(f"{POLICIES}/{name}" for name in _policies(hashes) or [DEFAULT_POLICY])]
         needed = [*(f"{each}/{name}" for each in folders for name in (CONFIG, WEIGHTS)), CALIBRATION, LINEAGE]

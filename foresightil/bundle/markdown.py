@@ -45,7 +45,7 @@ def updated(last: bytes | None, metadata: Mapping[str, Any], body: str) -> bytes
     if front := _FRONT.match(text):
         try:
             text, theirs = text[front.end() :], dict(**YAML(typ="safe").load(front[1]) or {})
-        except (YAMLError, TypeError):
+        except YAMLError, TypeError:
             raise HubError(
                 "The metadata at the top of README.md on the Hub is not valid YAML. Mend it there."
             ) from None

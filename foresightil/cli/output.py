@@ -46,7 +46,7 @@ def print_findings(by_episode: Iterable[Sequence[str]], indent: str = "") -> Non
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    print("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    print("\n".join("   ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines))
 
 
 def shown(path: Path) -> str:

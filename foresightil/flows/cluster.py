@@ -127,7 +127,7 @@ class Cluster:
                 except TimeoutError:
                     if future.done():  # the task's own
                         return future.result()
-                except (KilledWorker, CancelledError):
+                except KilledWorker, CancelledError:
                     self._threads()  # which says so if it is the scheduler that was lost
                     raise WorkerError("A worker was lost.") from None
                 finally:

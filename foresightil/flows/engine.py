@@ -29,7 +29,7 @@ def run_with_prefect(
 def require_prefect() -> None:
     if not (find_spec("prefect") and find_spec("distributed")):
         raise ForesightError(
-            "This needs Prefect and Dask. In foresightil's folder, run `pip install '.[prefect]'` "
+            "This needs Prefect and Dask. In foresightil's folder, run `uv pip install '.[prefect]'` "
             "or `uv sync --extra prefect`."
         )
 

@@ -114,7 +114,7 @@ class _Processes:
             pickle.dump(call, process.stdin)
             process.stdin.flush()
             return pickle.load(process.stdout)
-        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+        except OSError, EOFError, ValueError, pickle.UnpicklingError:
             _stop(process)
             raise WorkerError(
                 f"{self._name} lost the process that did the work (status {process.returncode}). "

@@ -28,7 +28,7 @@ def attempt(folder: Path, call: Callable[[], Any]) -> Any:
     """Whatever it prints goes to its folder, which is also its permit to write."""
     try:
         output = (folder / OUTPUT).open("xb")
-    except (FileExistsError, FileNotFoundError):
+    except FileExistsError, FileNotFoundError:
         # Dask has handed on a lost worker's task. That worker may be alive, so the command must first stop its writes.
         raise WorkerError("A worker was lost.") from None
     with output, permitted_by(folder):

@@ -127,7 +127,7 @@ def _quieten() -> None:
 def _failures() -> Iterator[None]:
     try:
         yield
-    except (ForesightError, OSError):
+    except ForesightError, OSError:
         raise
     except Exception as error:  # DVC's own, and those of its databases when the disk is full
         raise ForesightError(f"DVC: {error} {error.__cause__ or ''}".strip()) from None

@@ -77,7 +77,7 @@ def _read_lock(workspace: Workspace) -> dict[str, Any]:
     path = lock_file(workspace)
     try:
         return ((read_yaml(path) if path.exists() else None) or {}).get("stages", {})
-    except (SettingsError, AttributeError):
+    except SettingsError, AttributeError:
         raise ForesightError(
             "dvc.lock is damaged, or half merged. Take either side, as with `git checkout --ours dvc.lock`, and run."
         ) from None

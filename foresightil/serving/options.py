@@ -44,7 +44,7 @@ class ServerOptions:
         """Looked up once, so that the address that was checked is the one that is bound. IPv4 comes first."""
         try:
             found = socket.getaddrinfo(self.host, None, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise SettingsError(f"--host {self.host!r} is not an address. Give one of this machine's.") from None
         return ipaddress.ip_address(min(found, key=lambda each: each[0] != socket.AF_INET)[4][0])
 

@@ -112,7 +112,7 @@ def simulator_class(name: str) -> type[Simulator]:
     except ImportError as error:
         raise ForesightError(
             f"The simulator {name} cannot be loaded: {error}. If that names libGL or another system library, "
-            "run `pip install --force-reinstall --no-deps 'opencv-python-headless<4.15'`."
+            "run `uv pip install --force-reinstall --no-deps 'opencv-python-headless<4.15'`."
         ) from None
 
 

@@ -41,7 +41,7 @@ class GymName(NamedTuple):
         try:
             first, *pairs = shlex.split(name)
             arguments = {key: YAML(typ="safe").load(text) for key, text in (pair.split("=", 1) for pair in pairs)}
-        except (ValueError, YAMLError):
+        except ValueError, YAMLError:
             first, arguments = "", {}
         if not ((match := _NAME.fullmatch(first)) and all(map(str.isidentifier, arguments))):
             raise SettingsError(f"simulator: {name!r} cannot be read. Write {FORM}.")
@@ -103,7 +103,7 @@ def _files(spec: ModuleSpec) -> list[Path]:
 def _imports(file: Path) -> Iterator[str]:
     try:
         tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):  # not Python; or broken, which a run will say
+    except SyntaxError, ValueError:  # not Python; or broken, which a run will say
         return
     for node in ast.walk(tree):
         match node:

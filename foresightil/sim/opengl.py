@@ -19,7 +19,7 @@ def load_mujoco(extra: str) -> None:
         import_module("mujoco")
     except ImportError as error:
         raise ForesightError(
-            f"The simulator cannot be loaded: {error}. Install the `{extra}` extra: `pip install '.[{extra}]'`."
+            f"The simulator cannot be loaded: {error}. Install the `{extra}` extra: `uv pip install '.[{extra}]'`."
         ) from None
     except (AttributeError, OSError, RuntimeError) as error:
         raise no_opengl(error) from None

@@ -25,7 +25,7 @@ def reading() -> Iterator[None]:
     """Each library has its own errors for a bad file, and any of them costs only that episode."""
     try:
         yield
-    except (BrokenEpisodeError, MemoryError):
+    except BrokenEpisodeError, MemoryError:
         raise
     except ForesightError as error:
         raise BrokenEpisodeError(str(error).rstrip(".")) from None

@@ -53,7 +53,7 @@ class EpisodeStore:
         try:
             if all((entry / name).stat().st_size == size for name, size in self.record(episode).sizes.items()):
                 return True
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             pass
         self.drop(episode)
         return False
@@ -155,7 +155,7 @@ def rehash(entry: Path, cameras: Iterable[str]) -> str | None:
     try:
         table = pq.ParquetFile(entry / STEPS).read(use_threads=False)
         return entry_digest({key: column_rows(table, key) for key in (STATE, ACTION)}, _hash_videos(entry, cameras))
-    except (OSError, ValueError, pa.ArrowException):
+    except OSError, ValueError, pa.ArrowException:
         return None
 
 

@@ -56,7 +56,7 @@ class SourceList:
         """What every source is converted to."""
         try:
             robot = RobotSpec.model_validate_json(self._robot_file.read_text(encoding="utf-8-sig"))
-        except (ValueError, FileNotFoundError):
+        except ValueError, FileNotFoundError:
             raise SourceError("data/sources/robot.json is missing or half merged. Restore it from git.") from None
         return robot.model_copy(update={"fps": self.workspace.settings.dataset.fps or robot.fps})
 

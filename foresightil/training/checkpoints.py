@@ -39,7 +39,7 @@ class Checkpoints:
     def load(self, name: str) -> dict[str, Any] | None:
         try:
             return torch.load(self._folder / f"{name}.pt", "cpu", weights_only=True) if self._any() else None
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+        except OSError, RuntimeError, EOFError, pickle.UnpicklingError:
             return None  # starting over gives the same result
 
     def clear(self) -> None:

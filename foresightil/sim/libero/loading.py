@@ -38,7 +38,7 @@ ASSETS = (
 def load_libero() -> None:
     if not find_spec("libero"):
         raise ForesightError(
-            "The simulator libero-goal needs the `libero` extra, which runs on Linux: `pip install '.[libero]'`."
+            "The simulator libero-goal needs the `libero` extra, which runs on Linux: `uv pip install '.[libero]'`."
         )
     load_mujoco("libero")
     # Without these private settings, robosuite warns at each import and logs to a fixed file in /tmp.

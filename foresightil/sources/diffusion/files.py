@@ -68,7 +68,7 @@ class Folder(Files):
         try:
             if not stat.S_ISREG((found := path.lstat()).st_mode):
                 found = self._inside(path).stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         return found.st_size if stat.S_ISREG(found.st_mode) else None
 

@@ -100,7 +100,7 @@ class Metadata:
 def number(value: Any) -> float | None:
     try:
         value = float(value[0] if isinstance(value, list) and len(value) == 1 else value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return value if math.isfinite(value) else None
 

@@ -34,7 +34,7 @@ def opened(path: Path, footer: pq.FileMetaData | None = None) -> Iterator[pq.Par
         # Without these, pyarrow loads a whole row group of pictures before it gives the first.
         with pq.ParquetFile(path, metadata=footer, buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         require_content(path)
         raise BrokenEpisodeError(f"{path.name} is cut off or damaged, as when a recorder is killed") from None
 

@@ -88,7 +88,7 @@ class Videos:
         try:
             videos = {file: self._video(file).times for file in self._layout.shared_videos(key)}
             lengths = {int(each): len(self._layout.rows(each)) for each in self._layout.places} if videos else {}
-        except (BrokenEpisodeError, ValueError):
+        except BrokenEpisodeError, ValueError:
             return {}
         ends = list(accumulate(map(len, videos.values())))
         if not ends or ends[-1] != sum(lengths.values()) or not {*ends} <= {*accumulate(lengths.values())}:

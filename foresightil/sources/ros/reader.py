@@ -82,7 +82,7 @@ class RosBag(Reader):
             metadata = YAML(typ="safe").load(self.inside(self.path / METADATA).read_bytes())[HEADING]
             # Early versions put the folder's name first. Either kind of slash may follow it.
             names = [PureWindowsPath(name).name for name in metadata["relative_file_paths"]]
-        except (YAMLError, KeyError, TypeError):
+        except YAMLError, KeyError, TypeError:
             raise BrokenEpisodeError(f"its {METADATA} is cut off or damaged") from None
         paths, present = [self.path / name for name in dict.fromkeys(names)], _storage_files(self.path)
         if len(paths) == len(present) and not any(path.exists() for path in paths):

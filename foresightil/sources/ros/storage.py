@@ -58,13 +58,13 @@ def messages(paths: Sequence[Path], topic: str | None = None) -> Iterator[Messag
             if not (start == SQLITE_MAGIC or start.startswith(MCAP_MAGIC)):
                 raise BrokenEpisodeError(f"{path.name} is {'neither MCAP nor SQLite' if start else 'empty'}")
             yield from (_from_sqlite if start == SQLITE_MAGIC else _from_mcap)(path, topic)
-        except (EndOfFile, struct.error):
+        except EndOfFile, struct.error:
             raise BrokenEpisodeError(f"{path.name} is cut off: it ends before its footer") from None
         except CRCValidationError:
             raise BrokenEpisodeError(f"{path.name} is damaged: a checksum does not match") from None
         except (McapError, sqlite3.Error, zstandard.ZstdError) as error:
             raise BrokenEpisodeError(f"{path.name} is cut off or damaged ({error})") from None
-        except (MemoryError, OverflowError):
+        except MemoryError, OverflowError:
             raise BrokenEpisodeError(f"{path.name} is damaged: it declares a record too large to hold") from None
 
 

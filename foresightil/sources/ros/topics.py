@@ -76,7 +76,7 @@ class Bag:
                 if channel.type != topic.channel.type:
                     raise BrokenEpisodeError(f"{channel.topic} holds messages of several types")
                 topic.add(message.logged, decode(message.payload))
-            except (SerdeError, DecodeError):
+            except SerdeError, DecodeError:
                 topic.fault = f"a message of {channel.topic} is damaged"
             except BrokenEpisodeError as error:
                 topic.fault = str(error)

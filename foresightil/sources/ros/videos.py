@@ -48,7 +48,7 @@ def _from_table(bag: Bag, video: Path, inside: Inside) -> Camera:
     try:
         table = pq.ParquetFile(path).read()
         frames, logged, stamps = (table[key].to_numpy() for key in ("frame_index", "recv_ns", "header_stamp_ns"))
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise BrokenEpisodeError(f"{path.name} is damaged, or lacks frame_index, recv_ns or header_stamp_ns") from None
     return _timed(inside(video), frames, bag.times(video.stem, logged, stamps))
 
