@@ -1,5 +1,6 @@
 """Push-T: gym-pusht's physics and pictures, without the work that a controller never reads."""
 
+import cmath
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -10,10 +11,11 @@ os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # it would print to st
 import cv2
 import numpy as np
 import pygame
+import pymunk
+import shapely
 from gym_pusht.envs import PushTEnv
-from gym_pusht.envs.pusht import pymunk_to_shapely
 from gym_pusht.envs.pymunk_override import DrawOptions
-from shapely import MultiPolygon
+from pymunk._chipmunk_cffi import lib as chipmunk
 
 from foresightil.sim import simulator_spec
 from foresightil.sim.interface import Simulator
@@ -22,6 +24,8 @@ from foresightil.spec import IMAGE, STATE, Observation
 
 IMAGE_SIZE = simulator_spec("pusht").cameras[IMAGE][0]
 SUBSTEPS = 10
+RGB_MASKS = (0xFF, 0xFF00, 0xFF0000, 0)
+"""Pixels in the order of an array's channels, so that none is copied."""
 
 
 class _Env(PushTEnv):
@@ -29,12 +33,20 @@ class _Env(PushTEnv):
         """Contacts are counted only for an info field that nothing here reads."""
 
     @cached_property
-    def _wanted(self) -> MultiPolygon:
-        return pymunk_to_shapely(self.get_goal_pose_body(self.goal_pose), self._block_shapes)
+    def _corners(self) -> np.ndarray:
+        """Of the block's parts in a fixed order. gym-pusht takes them from a set, which moves the last digit."""
+        return np.array([shape.get_vertices() for shape in self._block_shapes]) @ [1, 1j]
+
+    @cached_property
+    def _wanted(self) -> shapely.MultiPolygon:
+        return self._outline(self.get_goal_pose_body(self.goal_pose))
+
+    def _outline(self, body: pymunk.Body) -> shapely.MultiPolygon:
+        corners = self._corners * cmath.rect(1, body.angle) + complex(*body.position)
+        return shapely.multipolygons(corners[..., None].view(float))
 
     def _get_coverage(self) -> float:
-        """With the block's parts in a fixed order. gym-pusht takes them from a set, which moves the last digit."""
-        return self._wanted.intersection(pymunk_to_shapely(self.block, self._block_shapes)).area / self._wanted.area
+        return self._wanted.intersection(self._outline(self.block)).area / self._wanted.area
 
 
 class PushT(Simulator):
@@ -61,16 +73,16 @@ class PushT(Simulator):
         return {IMAGE: image, STATE: np.array(self.env.agent.position, np.float32)}
 
     def step(self, action: np.ndarray) -> None:
-        # PushTEnv.step in plain floats; a test holds the two to the same trajectories.
-        env, pusher = self.env, self.env.agent
+        # PushTEnv.step without pymunk's wrappers, which cost more than the physics. A test holds the two together.
+        env, pusher, space = self.env, self.env.agent._body, self.env.space._space
         target_x, target_y = action.tolist()
-        speed_x, speed_y = pusher.velocity
+        speed_x, speed_y = env.agent.velocity
         for _ in range(SUBSTEPS):
-            x, y = pusher.position
-            speed_x += (env.k_p * (target_x - x) - env.k_v * speed_x) * env.dt
-            speed_y += (env.k_p * (target_y - y) - env.k_v * speed_y) * env.dt
-            pusher.velocity = speed_x, speed_y
-            env.space.step(env.dt)
+            place = chipmunk.cpBodyGetPosition(pusher)
+            speed_x += (env.k_p * (target_x - place.x) - env.k_v * speed_x) * env.dt
+            speed_y += (env.k_p * (target_y - place.y) - env.k_v * speed_y) * env.dt
+            chipmunk.cpBodySetVelocity(pusher, (speed_x, speed_y))
+            chipmunk.cpSpaceStep(space, env.dt)
         if (pose := self._block_pose()) != self._covered_at:
             self._covered_at, self.coverage = pose, env._get_coverage()
         self.max_coverage = max(self.max_coverage, self.coverage)
@@ -93,16 +105,16 @@ class PushT(Simulator):
         return lambda: script.act(np.array(self.env.agent.position), np.array(self._block_pose()))
 
     def _draw(self) -> pygame.Surface:
-        if self.paints_goal:
-            return self.env._draw()
-        screen = pygame.Surface((ARENA, ARENA))
+        screen = pygame.Surface((ARENA, ARENA), depth=32, masks=RGB_MASKS)
         screen.fill("white")
+        if self.paints_goal:
+            for part in self.env._wanted.geoms:
+                pygame.draw.polygon(screen, "LightGreen", [(round(x), round(y)) for x, y in part.exterior.coords])
         self.env.space.debug_draw(DrawOptions(screen))
         return screen
 
     def _photograph(self, size: int) -> np.ndarray:
-        screen = self._draw()
-        pixels = np.frombuffer(pygame.image.tobytes(screen, "RGBX"), np.uint8).reshape(*screen.get_size(), 4)
+        pixels = np.frombuffer(self._draw().get_buffer(), np.uint8).reshape(ARENA, ARENA, 4)
         return np.ascontiguousarray(cv2.resize(pixels, (size, size))[..., :3])
 
     def _block_pose(self) -> tuple[float, ...]:
