@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -19,19 +20,22 @@ from foresightil.control.recorder import Recorder
 from foresightil.errors import SettingsError
 from foresightil.files import read_json
 from foresightil.models.encoder import Encoder
+from foresightil.pipeline.episode_changes import EpisodeChanges
 from foresightil.pipeline.intake import add_source
 from foresightil.serving.server import ServerOptions, serving
 from foresightil.serving.wire import pack, unpack
+from foresightil.sources.listed import ONLY_FAILURES
 from foresightil.sources.pictures import as_rgb
 from foresightil.sources.recorded.layout import HEADER, OUTCOME, PICTURES, STEPS
 from foresightil.sources.source import Source
 from foresightil.spec import IMAGE, STATE, RobotSpec
-from foresightil.store.catalog import read_catalog
+from foresightil.store.catalog import Catalog, build_catalog, read_catalog, write_catalog
 from foresightil.store.features import FeatureManifest, FeatureStore
 from foresightil.store.latents import LatentFile
 from foresightil.store.source_list import SourceList
 from foresightil.training.trajectories import Trajectories
 from foresightil.training.view_table import Room
+from foresightil.workspace import Workspace
 
 SPEC = RobotSpec(fps=10, cameras={IMAGE: (32, 32)}, state_size=2, action_size=2)
 ACTIONS = np.zeros((1, 2))
@@ -80,6 +84,41 @@ def test_recordings_are_play_unless_the_user_says_otherwise_and_a_failure_always
     assert [row.role for row in sorted(catalog_rows(workspace), key=lambda row: row.name)] == [*["expert"] * 2, "play"]
     Recorder.mark(folder, None, discarded=True)
     assert [row.excluded for row in catalog_rows(workspace) if row.excluded] == ["its operator discarded it"]
+
+
+def test_the_catalog_has_each_outcome_and_follows_a_new_mark(tmp_path):
+    for length, success in ((5, None), (6, False), (7, True)):
+        folder = record(tmp_path / "recordings", range(length)).close(success)
+    workspace, rows = added(tmp_path)
+    assert [row.succeeded for row in rows] == [None, False, True]
+    assert ["succeeded" in row.model_dump() for row in rows] == [False, True, True]
+    write_catalog(file := workspace.data / "catalog.parquet", Catalog(spec=SPEC, rows=rows))
+    assert read_catalog(file).rows == rows
+
+    Recorder.mark(folder, False)
+    changes = EpisodeChanges.since_last_run(workspace, build_catalog(SourceList(workspace)))
+    assert str(changes) == "1 changed episode"
+    shutil.rmtree(workspace.local)  # as in a fresh clone
+    assert {row.frames: row.succeeded for row in catalog_rows(workspace)} == {5: None, 6: False, 7: False}
+
+
+def test_an_older_list_gains_its_successes_where_the_source_is_and_keeps_its_failures_elsewhere(tmp_path, monkeypatch):
+    for length, success in ((5, True), (6, False)):
+        record(tmp_path / "recordings", range(length)).close(success)
+    with monkeypatch.context() as patch:
+        patch.setattr("foresightil.store.listing.FORMAT", 1)
+        workspace, _ = added(tmp_path, role="expert")
+    for file in (workspace.sources / "recordings.jsonl", workspace.local / "listings/recordings.json"):
+        file.write_text(file.read_text().replace('"succeeded":true,', "").replace('"succeeded":false', '"failed":true'))
+    clone = Workspace(shutil.copytree(workspace.root, tmp_path / "clone"))
+    shutil.rmtree(clone.local)
+
+    def outcomes(workspace):
+        rows = sorted(catalog_rows(workspace), key=lambda row: row.frames)
+        return [(row.role, row.succeeded, ONLY_FAILURES in row.findings) for row in rows]
+
+    assert outcomes(clone) == [("expert", None, False), ("play", False, True)]
+    assert outcomes(workspace) == [("expert", True, False), ("play", False, False)]
 
 
 def test_of_whole_chunks_only_the_observed_rows_count_as_seen(tmp_path):

@@ -141,14 +141,18 @@ def _write_sources(stored: Stored, target: Workspace, origins: Sequence[Workspac
     lists = (origin.shared(label) for origin in map(SourceList, origins) for label in origin.records())
     known = {each.id: each for listing in lists for each in listing}
     listings = defaultdict(list)
+    taught = {stored.labels[use.id] for use in stored.uses if use.role == "expert"}
     for use in stored.uses:
         base = known.get(use.id) or ListedEpisode(id=use.id, name=use.id, trace=subject.lineage.episodes[use.id])
         as_used = use.model_dump(include={"frames", "timing", "task", "moving", "operator", "seen"})
-        listings[stored.labels[use.id]].append(base.model_copy(update=as_used | {"failed": use.role == "play"}))
+        # Older bundles show a failure only as play among demonstrations.
+        failed = use.role == "play" and use.operator != [] and stored.labels[use.id] in taught
+        as_used["succeeded"] = False if failed else use.succeeded
+        listings[stored.labels[use.id]].append(base.model_copy(update=as_used))
     for label, listing in listings.items():
         if label not in sources.records():
             values = subject.inventory.sources[label].model_dump() | {"same_robot": True}
-            values["role"] = "play" if all(each.failed for each in listing) else "expert"
+            values["role"] = "expert" if label in taught else "play"
             if label in incomplete:
                 values["hub"] = None  # a run would fetch the dataset, and take in every episode of it
             sources.declare(label, validate(SourceRecord, values, f"the source {label}"), stored.robot, listing)

@@ -38,7 +38,7 @@ def inspect(episode: Episode, name: str, fps: float) -> ListedEpisode:
     if not (travel(episode.state).any() if episode.state.size else moving):
         findings.append("the arm never moves")
     findings += [f"{key} is declared and not used: {why}" for key, why in recording.absent.items()]
-    findings += ["marked as a failure by its recorder: it counts as play"] * recording.failed
+    findings += ["marked as a failure by its recorder: it counts as play"] * (recording.succeeded is False)
     values = np.hstack([episode.state, episode.action])
     return ListedEpisode(
         id=digest.hexdigest()[:ID_LENGTH],
@@ -48,7 +48,7 @@ def inspect(episode: Episode, name: str, fps: float) -> ListedEpisode:
         frames=len(values),
         timing=episode.timing,
         task=(recording.task or "").strip()[:MAX_TASK_LENGTH] or None,
-        failed=recording.failed,
+        succeeded=recording.succeeded,
         moving=moving,
         operator=None if episode.operator is None else _spans(episode.operator),
         seen=None if episode.seen is None else _spans(episode.seen),

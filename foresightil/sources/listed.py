@@ -2,14 +2,16 @@
 
 import base64
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 ID_LENGTH = 16
 REENCODED = 4.0
 """The most grey levels by which encoding a video again moves its sketch, on average."""
 DISCARDED = "its operator discarded it"
+ONLY_FAILURES = "its source's list is too old to note successes, and has none until the source is read again"
 SEEN = "complementary_info.seen"
 """In a LeRobot dataset of ours, the column that is false for the frames that were filled in."""
 
@@ -38,7 +40,7 @@ class ListedEpisode(Likeness):
     frames: int = 0
     timing: str = ""
     task: str | None = None
-    failed: bool = False
+    succeeded: bool | None = None
     moving: Span | None = None
     """The frames between the idle ones at its start and end. None if the robot never moves."""
     operator: list[Span] | None = None
@@ -49,6 +51,14 @@ class ListedEpisode(Likeness):
     """The lowest, then the highest, of each state and action value."""
     findings: list[str] = []
     broken: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_older_list(cls, values: Any) -> Any:
+        """Its source may be on another machine, and a failure must still not be imitated."""
+        if isinstance(values, dict) and values.get("failed"):
+            return values | {"succeeded": False, "findings": [*values.get("findings", []), ONLY_FAILURES]}
+        return values
 
     @property
     def entry(self) -> str:

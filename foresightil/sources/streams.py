@@ -62,7 +62,7 @@ class Recording:
     """In a correction rollout, for each row, whether a person was in control."""
     seen: np.ndarray | None = None
     """For each row, whether its pictures and state were really observed, and not filled in. None: all were."""
-    failed: bool = False
-    """The recorder marked it as a failure, so it must not be imitated."""
+    succeeded: bool | None = None
+    """None unless the files say. A failure must not be imitated."""
     findings: list[str] = field(default_factory=list)
     """What a person should know and only this format can show, as clauses: "info.json says 9 episodes"."""

@@ -41,6 +41,8 @@ class EpisodeUse(BaseModel):
     operator: list[Span] | None = None
     seen: list[Span] | None = Field(None, exclude_if=lambda spans: spans is None)
     """Left out where every frame was, so that it changes no hash of those episodes."""
+    succeeded: bool | None = Field(None, exclude_if=lambda flag: flag is None)
+    """None, and likewise left out, where the recording does not say."""
 
     @property
     def entry(self) -> str:
@@ -109,6 +111,8 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
                 # What someone marked as play must not be imitated.
                 rows[row.id], second = (row, first) if (row.role, first.role) == ("play", "expert") else (first, row)
                 rows[row.id].findings = [*first.findings, f"a duplicate, counted once: also {second.place}"]
+                marks = [each.succeeded for each in (first, row) if each.succeeded is not None]
+                rows[row.id].succeeded = min(marks, default=None)
             elif episode.moving:
                 _note_copies(episode, row, by_trace[episode.trace])
     return Catalog(spec=spec, rows=[rows[key] for key in sorted(rows)], sources=records)
@@ -117,7 +121,7 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
 def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str | None, held_out: float) -> CatalogRow:
     return CatalogRow(
         id=episode.id,
-        role="play" if episode.failed or episode.operator == [] else record.role,
+        role="play" if episode.succeeded is False or episode.operator == [] else record.role,
         # Two spellings that look the same must not become two tasks.
         task=unicodedata.normalize("NFC", record.task or episode.task or DEFAULT_TASK).replace("\xa0", " "),
         split=split_of(episode.id, held_out),
@@ -126,6 +130,7 @@ def _row(episode: ListedEpisode, label: str, record: SourceRecord, excluded: str
         moving=episode.moving,
         operator=episode.operator,
         seen=episode.seen,
+        succeeded=episode.succeeded,
         source=label,
         name=episode.name,
         trace=episode.trace if episode.moving else "",
@@ -146,7 +151,7 @@ def write_catalog(path: Path, catalog: Catalog) -> None:
     import pyarrow.parquet as pq
 
     # The first row names the columns.
-    optional = {"seen": None} if any(row.seen for row in catalog.rows) else {}
+    optional = {key: None for key in ("seen", "succeeded") for row in catalog.rows if getattr(row, key) is not None}
     table = pa.Table.from_pylist([optional | row.model_dump() for row in catalog.rows])
     described = {"format": str(FORMAT), "catalog": catalog.model_dump_json(exclude={"rows"})}
     with replacing(path) as draft:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from foresightil.sources.episode import Episode
     from foresightil.sources.source import Found, Source
 
-FORMAT = 1
+FORMAT = 2
+"""Raised when a listing comes to hold more, so that every source is read again."""
 
 
 @dataclass(frozen=True)

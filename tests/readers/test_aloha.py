@@ -43,6 +43,12 @@ def numbers(episode):
     return [number_in(picture) for picture in episode.pictures["observation.images.cam_high"]]
 
 
+def test_only_a_clear_mark_is_an_outcome(tmp_path):
+    for number, marks in enumerate([{}, *({"success": mark} for mark in (True, 0, "False", "unknown", np.nan))]):
+        write(tmp_path / f"episode_{number}.hdf5", **marks)
+    assert [each.succeeded for each in read_source(tmp_path, fps=50).episodes] == [None, True, False, False, None, None]
+
+
 def test_each_file_is_an_episode_and_only_the_rate_is_asked(tmp_path):
     for number in (2, 10):
         write(tmp_path / f"episode_{number}.hdf5", {"action": JOINTS + number})

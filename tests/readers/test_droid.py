@@ -43,7 +43,7 @@ def test_rows_set_the_rate_and_a_video_may_be_a_frame_short(tmp_path):
     assert (source.robot.fps, source.robot.state_size, len(source.robot.cameras)) == (15, 8, 3)
     wrist = [number_in(picture) for picture in episode.pictures["observation.images.wrist_image_left"]]
     assert wrist == episode.state[:, 0].tolist() == episode.action[:, 0].tolist() == list(range(9))
-    assert (episode.task, episode.failed, episode.operator) == ("fold the towel", False, None)
+    assert (episode.task, episode.succeeded, episode.operator) == ("fold the towel", True, None)
 
 
 def test_the_action_space_is_asked(tmp_path):
@@ -67,7 +67,7 @@ def test_failures_and_pauses_are_not_to_be_imitated(tmp_path):
     write(tmp_path / "success/2023-07-07/b", serials=["1"], success=False, failure=True)
     write(tmp_path / "success/2023-07-07/c", serials=["1"], skipped=[0, 4, 5])
     episodes = read_source(tmp_path, action=ACTION).episodes
-    assert [each.failed for each in episodes] == [True, True, False]
+    assert [each.succeeded for each in episodes] == [False, False, True]
     assert (episodes[2].frames, episodes[2].operator) == (10, [(1, 4), (6, 10)])
 
 

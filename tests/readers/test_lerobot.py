@@ -14,6 +14,7 @@ from lerobot_files import (
     edit_table,
     film,
     png,
+    stamps,
     table,
     video,
     whole,
@@ -34,6 +35,17 @@ def v2(tmp_path):
 def test_wrong_path_templates_do_not_matter(v2, template):
     edit_info(v2, video_path=template, data_path=template)
     assert [(each.task, each.operator, each.findings) for each in whole(v2)][1] == ("task 1", None, [])
+
+
+def test_a_success_column_says_nothing_until_it_is_true_somewhere(v2):
+    assert [each.succeeded for each in whole(v2)] == [None] * 3
+    for episode in range(2):
+        edit_table(table(v2, episode), {"next.success": [False] * ROWS})
+    assert [each.succeeded for each in whole(v2)] == [None] * 3
+    before = stamps(v2)
+    edit_table(table(v2, 1), {"next.success": [row == ROWS - 2 for row in range(ROWS)]})
+    assert [each.succeeded for each in whole(v2)] == [False, True, None]
+    assert [name for name, stamp in stamps(v2).items() if stamp != before[name]] == ["0", "1"]
 
 
 def test_a_true_template_finds_videos_in_other_places(v2):

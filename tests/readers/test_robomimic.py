@@ -131,7 +131,7 @@ def test_isaac_lab_gives_its_rate_its_failures_and_nested_observations(tmp_path)
         file["data/demo_0"].attrs["success"], file["data/demo_1"].attrs["success"] = True, False
     source = read_source(path)
     assert (source.robot.fps, source.robot.state_size) == (30, 9)
-    assert [each.failed for each in source.episodes] == [False, True]
+    assert [each.succeeded for each in source.episodes] == [True, False]
     assert recording(path).vectors["actions"].per_step
 
 

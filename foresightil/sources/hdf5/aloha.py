@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.hdf5.arrays import arrays, member, opened, positive, seconds, streams, text, values
+from foresightil.sources.hdf5.arrays import arrays, flag, member, opened, positive, seconds, streams, text, values
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Recording, Vector
 
@@ -56,7 +56,7 @@ class Aloha(Reader):
                 # Mobile ALOHA drives while it reaches, and its own trainer joins the two in this order.
                 action=action + [BASE] * (BASE in found.vectors) if action else None,
                 task=next(filter(None, (text(_said(file, everything, key)) for key in TASK_KEYS)), None),
-                failed=not np.all(file.attrs.get("success", True)),
+                succeeded=flag(file.attrs.get("success")),
                 findings=[f"{key} is not used: it does not tick like a clock" for key in clocks[:1] if times is None],
             )
 

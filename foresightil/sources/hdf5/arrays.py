@@ -88,6 +88,13 @@ def as_dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def flag(value: object) -> bool | None:
+    """An attribute that says yes or no. None if it is absent, or says something else."""
+    if (array := np.asarray(value)).dtype.kind in "biuf":
+        return bool(array.all()) if array.size and np.isin(array, (0, 1)).all() else None
+    return {"true": True, "false": False}.get(text(value).lower())
+
+
 def positive(value: Any) -> float | None:
     with suppress(TypeError, ValueError):
         number = float(np.asarray(value).item())

@@ -10,7 +10,7 @@ import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
 from foresightil.sources.clock import interval, same_rate
-from foresightil.sources.hdf5.arrays import arrays, as_dict, member, opened, seconds, streams, text, values
+from foresightil.sources.hdf5.arrays import arrays, as_dict, flag, member, opened, seconds, streams, text, values
 from foresightil.sources.pictures import VideoFile, as_rgb
 from foresightil.sources.reader import Reader
 from foresightil.sources.streams import Camera, Recording
@@ -66,8 +66,6 @@ class Droid(Reader):
                 cameras[name] = self._camera(serial)
             except BrokenEpisodeError as error:
                 absent[name] = str(error)
-        folder = self.details(episode)
-        succeeded = folder == "success" or said.get("success") is None or said["success"]
         return Recording(
             # A "velocity" here is a share of the largest change that one step may make.
             vectors={key: replace(each, per_step=key.endswith("_velocity")) for key, each in vectors.items()},
@@ -80,7 +78,7 @@ class Droid(Reader):
             state=STATE if vectors.keys() >= set(STATE) else None,
             task=text(said.get("current_task")) or None,
             operator=in_control,
-            failed=bool(folder == "failure" or said.get("failure") or not succeeded),
+            succeeded=_succeeded(self.details(episode), said),
         )
 
     def _serials(self, file: h5py.File, metadata: dict[str, Any]) -> dict[str, str]:
@@ -109,6 +107,12 @@ class Droid(Reader):
             return (as_rgb(picture)[:, : width // 2] for picture in camera.read())
 
         return replace(camera, size=(height, width // 2), read=left_eye) if width >= BOTH_EYES * height else camera
+
+
+def _succeeded(folder: str | None, said: dict[str, Any]) -> bool | None:
+    if folder == "failure" or flag(said.get("failure")):
+        return False
+    return folder == "success" or flag(said.get("success"))
 
 
 def _plain_action(file: h5py.File) -> list[str]:

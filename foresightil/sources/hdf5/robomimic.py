@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from foresightil.errors import BrokenEpisodeError
-from foresightil.sources.hdf5.arrays import arrays, as_dict, member, opened, positive, streams, text, values
+from foresightil.sources.hdf5.arrays import arrays, as_dict, flag, member, opened, positive, streams, text, values
 from foresightil.sources.pictures import as_rgb
 from foresightil.sources.reader import Reader, natural
 from foresightil.sources.streams import Camera, Recording, Vector
@@ -77,7 +77,7 @@ class Robomimic(Reader):
                 state=None if len(sensed) > 1 else [key for key in sensed if not _NOT_THE_ROBOT.search(key)],
                 action=actions if len(actions) == 1 else None,
                 task=_task(data, demo, arguments),
-                failed=not np.all(demo.attrs.get("success", True)),
+                succeeded=flag(demo.attrs.get("success")),
             )
             return self._as_libero(recording, data, demo) if is_libero else recording
 

@@ -3,7 +3,8 @@
 import re
 import threading
 from collections import Counter
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from foresightil.sources.streams import Camera, Recording, Vector
 
 STATES, ACTIONS = ("observation.state", "observation/state", "state"), ("action", "actions")
 TASK_COLUMNS = ("task", "language_instruction", "prompt")
+SUCCESS_COLUMNS = ("next.success", "success", "is_success", "is_episode_successful", "episode_success")
 BOOKKEEPING = re.compile(
     r"(.*[._])?(index|timestamps?|intervention)|(next|annotation|complementary_info)[._].*"
     r"|reward|discount|done|success|truncated|is_(first|last|terminal)|__index_level_\d+__"
@@ -61,6 +63,7 @@ class LeRobot(Reader):
             "fps": layout.meta.fps,
             "task": self._task(episode, rows),
             "findings": self._false_claims(episode, rows),
+            "succeeded": self._succeeded(rows),  # which another episode's file can change
         }
 
     def read(self, episode: str) -> Recording:
@@ -90,6 +93,7 @@ class LeRobot(Reader):
             action=[key for key in ACTIONS if key in vectors][:1] or None,
             task=self._task(episode, rows),
             operator=None if intervention is None else intervention > 0,
+            succeeded=self._succeeded(rows),
             seen=None if seen is None else seen > 0,
             findings=findings,
         )
@@ -141,6 +145,19 @@ class LeRobot(Reader):
         written = (first_text(next(rows.cells(key))[0].as_py()) for key in TASK_COLUMNS if key in rows.table.kinds)
         return indexed or first_text(meta.episodes.get(int(episode), {}).get("tasks")) or next(written, None)
 
+    def _succeeded(self, rows: Rows) -> bool | None:
+        said = _success_in(rows)
+        return None if said is False and not self._marks_successes else said
+
+    @cached_property
+    def _marks_successes(self) -> bool:
+        """Converters write the column whether or not they know: it is false throughout LeRobot's own Push-T."""
+        for episode in self.episodes():
+            with suppress(BrokenEpisodeError):
+                if _success_in(self._rows(episode)):
+                    return True
+        return False
+
     def _false_claims(self, episode: str, rows: Rows) -> list[str]:
         layout, findings = self._survey()[0], []
         if (length := layout.meta.claim(int(episode), "length")) not in (None, len(rows)):
@@ -150,6 +167,15 @@ class LeRobot(Reader):
         if episode == next(iter(layout.places)) and total not in (None, found):
             findings.append(f"info.json miscounts the episodes: {total:.0f} declared, {found} found")
         return findings
+
+
+def _success_in(rows: Rows) -> bool | None:
+    """A column may be true from the moment of success, at the last row only, or throughout."""
+    for key in SUCCESS_COLUMNS:
+        with suppress(BrokenEpisodeError):  # a column that nobody filled
+            if (marks := rows.scalars(key)) is not None and (said := set(marks[~np.isnan(marks)].tolist())):
+                return 1 in said if said <= {0, 1} else None
+    return None
 
 
 def _can_be_seconds(times: np.ndarray, fps: float | None) -> bool:

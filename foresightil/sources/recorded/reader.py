@@ -88,7 +88,7 @@ class Recorded(Reader):
             state=[STATE] if spec.state_size else [],
             action=[ACTION],
             task=str(header["about"].get("task") or "") or None,
-            failed=outcome.get("success") is False,
+            succeeded=success if isinstance(success := outcome.get("success"), bool) else None,
             seen=np.isin(rows, starts[shown]),
             findings=findings,
         )
