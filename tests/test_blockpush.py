@@ -159,7 +159,8 @@ def test_without_mujoco_the_error_names_the_extra():
 
 def test_moves_are_never_resampled(tmp_path):
     workspace = new_workspace(tmp_path / "workspace", recipe="blockpush")
-    slow = write_zarr(tmp_path / "slow.zarr", [reaching(seed) for seed in range(3)])
+    moves = [each | {"action": each["action"] - each["state"]} for each in map(reaching, range(3))]
+    slow = write_zarr(tmp_path / "slow.zarr", moves)
     with pytest.raises(SourceError, match="at 5 Hz, and would be resampled to 10 Hz"):
         add_source(workspace, slow, {"fps": 5})
     assert not catalog_rows(workspace)

@@ -151,7 +151,7 @@ def _write_sources(stored: Stored, target: Workspace, origins: Sequence[Workspac
         listings[stored.labels[use.id]].append(base.model_copy(update=as_used))
     for label, listing in listings.items():
         if label not in sources.records():
-            values = subject.inventory.sources[label].model_dump() | {"same_robot": True}
+            values = subject.inventory.sources[label].model_dump() | {"same_robot": True, "resample": True}
             values["role"] = "expert" if label in taught else "play"
             if label in incomplete:
                 values["hub"] = None  # a run would fetch the dataset, and take in every episode of it

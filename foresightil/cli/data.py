@@ -74,6 +74,10 @@ def add(
     same_robot: Annotated[
         bool, Option("--same-robot", help="Take it although its joint names or ranges differ from the workspace's.")
     ] = False,
+    resample: Annotated[
+        bool | None,
+        Option(help="Its actions are velocities or positions, not moves for each step, so any rate suits them."),
+    ] = None,
 ) -> None:
     """Add recordings to the workspace."""
     from foresightil.pipeline.intake import add_source
@@ -81,7 +85,7 @@ def add(
 
     given = {"cameras": camera, "state": state, "action": action, "fps": fps, "colours": colours}
     options = {key: [] if value == ["none"] else value for key, value in given.items() if value is not None}
-    fields = {"role": role, "task": task, "same_robot": same_robot or None}
+    fields = {"role": role, "task": task, "same_robot": same_robot or None, "resample": resample}
     workspace = Workspace.find()
     with workspace.locked():
         for source in sources:

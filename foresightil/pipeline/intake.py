@@ -11,15 +11,14 @@ from foresightil.files import signature
 from foresightil.hub import named_on_hub
 from foresightil.pipeline.git import has_remote
 from foresightil.pipeline.settling import Sample, Settled, fitted
-from foresightil.settings import Settings, validate
-from foresightil.sim import MOVING_BY_STEPS
-from foresightil.sources.clock import same_rate
+from foresightil.settings import validate
 from foresightil.sources.hub import fetch
 from foresightil.sources.listed import REENCODED, ListedEpisode
 from foresightil.sources.source import Source
 from foresightil.spec import RobotSpec
 from foresightil.store.listing import Reading, Seen, still_there, usable
 from foresightil.store.ranges import Ranges
+from foresightil.store.rates import require_resamplable
 from foresightil.store.source_list import HubDataset, SourceList, SourceRecord
 from foresightil.workspace import Workspace
 
@@ -60,9 +59,10 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
     else:
         fps = workspace.settings.dataset.fps or settled.mapping.fps or settled.found.fps
         robot = settled.found.model_copy(update={"fps": fps})
-    _require_own_rate(workspace.settings, path.name, settled.found.fps, robot.fps)
     seen = sources.survey(source, Reading(settled.mapping, robot, not vouched), files, last)
     label = label or next((each for each in records if _has_content(sources, each, seen)), None)
+    if not fields.get("resample", label and records[label].resample):
+        require_resamplable(path.name, seen.episodes, robot)
     if not vouched:
         ranges = Ranges(robot)
         for each in (each for each, record in records.items() if each != label and not record.same_robot):
@@ -75,14 +75,6 @@ def add_source(workspace: Workspace, given: Path | str, options: dict[str, Any],
     label = label or _new_label(workspace, hub.repo if hub else path.name, seen, records)
     sources.keep(label, record, robot, path, seen)
     return Added(label, is_new, path, record, settled, robot, seen.episodes)
-
-
-def _require_own_rate(settings: Settings, name: str, recorded: float, wanted: float) -> None:
-    if MOVING_BY_STEPS & {settings.simulator, settings.recipe} and not same_rate(recorded, wanted):
-        raise SourceError(
-            f"{name} is at {recorded:g} Hz, and would be resampled to {wanted:g} Hz. This robot's actions are moves, "
-            "so repeating or dropping rows would change how far it goes. Add it to a workspace of its own rate."
-        )
 
 
 def _locate(given: Path | str) -> tuple[Path, HubDataset | None]:

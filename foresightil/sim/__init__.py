@@ -71,8 +71,6 @@ SIMULATORS = {
         "yam",
     ),
 }
-MOVING_BY_STEPS = {"libero-goal", "blockpush"}
-"""Those whose actions are moves and not positions. Their recipes have the same names."""
 
 
 def require_known(name: str) -> None:

@@ -46,7 +46,8 @@ class Episode:
             )
         alignment = align(tracks, recording.times, self.fps, robot.fps, once=per_step)
         alignment, self.seen = _between_seen(alignment, recording.seen)
-        self.findings = [*recording.findings, *alignment.findings, *self._rate_findings(robot.fps, per_step)]
+        self.resampled_from = self.fps if self.fps and not (per_step or same_rate(self.fps, robot.fps)) else None
+        self.findings = [*recording.findings, *alignment.findings, *self._rate_findings(robot.fps)]
         self.picks = dict(zip(self.choice.cameras, alignment.picks[len(self.parts) :], strict=True))
         rows = [(part, picks) for part, picks in zip(self.parts, alignment.picks, strict=False)]
         self.state, self.action = (_joined(kind, rows, len(alignment.picks[0])) for kind in ("state", "action"))
@@ -73,12 +74,12 @@ class Episode:
         uses = np.bincount(self.picks[camera], minlength=self.choice.cameras[camera].count)
         return repeated(self.recorded_pictures(camera), uses)
 
-    def _rate_findings(self, fps: float, per_step: bool) -> Iterator[str]:
+    def _rate_findings(self, fps: float) -> Iterator[str]:
         declared = self.recording.fps
         if self.fps and declared and not same_rate(self.fps, declared):
             yield f"the declared rate is not the real one: {declared:g} Hz declared, {self.fps:g} Hz by its clock"
-        if self.fps and not (per_step or same_rate(self.fps, fps)):
-            yield f"resampled to {fps:g} Hz: recorded at {self.fps:g} Hz"
+        if self.resampled_from:
+            yield f"resampled to {fps:g} Hz: recorded at {self.resampled_from:g} Hz"
 
 
 def describe(recording: Recording, mapping: KeyMapping) -> tuple[RobotSpec, float | None]:

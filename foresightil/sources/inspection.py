@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from foresightil.sources.episode import Episode
-from foresightil.sources.listed import ID_LENGTH, ListedEpisode, Span
-from foresightil.sources.motion import moving_span, travel
+from foresightil.sources.listed import ID_LENGTH, ListedEpisode, Resampled, Span
+from foresightil.sources.motion import moving_span, travel, untracked
 from foresightil.sources.pictures import as_rgb
 from foresightil.sources.streams import Picture
 
@@ -40,6 +40,7 @@ def inspect(episode: Episode, name: str, fps: float) -> ListedEpisode:
     findings += [f"{key} is declared and not used: {why}" for key, why in recording.absent.items()]
     findings += ["marked as a failure by its recorder: it counts as play"] * (recording.succeeded is False)
     values = np.hstack([episode.state, episode.action])
+    rate = episode.resampled_from
     return ListedEpisode(
         id=digest.hexdigest()[:ID_LENGTH],
         name=name,
@@ -47,6 +48,7 @@ def inspect(episode: Episode, name: str, fps: float) -> ListedEpisode:
         sketch=base64.b64encode(b"".join(watch.sketch for watch in watches)).decode(),
         frames=len(values),
         timing=episode.timing,
+        resampled=Resampled(fps=rate, untracked=untracked(episode.state, episode.action)) if rate else None,
         task=(recording.task or "").strip()[:MAX_TASK_LENGTH] or None,
         succeeded=recording.succeeded,
         moving=moving,

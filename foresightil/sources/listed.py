@@ -33,12 +33,20 @@ class Likeness(BaseModel):
         return float(abs(ours - theirs).mean()) if len(ours) else 0.0
 
 
+class Resampled(BaseModel):
+    fps: float
+    """That it was recorded at."""
+    untracked: list[int] = []
+    """The action values that its state does not follow."""
+
+
 class ListedEpisode(Likeness):
     id: str
     name: str
     """Where it is in its source."""
     frames: int = 0
     timing: str = ""
+    resampled: Resampled | None = None
     task: str | None = None
     succeeded: bool | None = None
     moving: Span | None = None

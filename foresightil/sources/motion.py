@@ -1,4 +1,4 @@
-"""When the robot moves, judged without knowing its units."""
+"""When the robot moves, and whether it goes where its actions say, judged without knowing its units."""
 
 import numpy as np
 
@@ -6,6 +6,10 @@ RESTING = 0.01
 """Within this share of its travel, a value is still where it was."""
 NOISE_STEPS, FLICKER_TICKS = 5, 3
 SMALL_SHARE, SMALL = 0.05, 0.01
+FOLLOWS, TRAILS = 0.5, 0.8
+"""Of an action's spread, how much its gap to a state value may vary; and for a slow joint beside one that follows."""
+SAG = 0.1
+"""Of its size or of the others' travel, how far a parked joint may be from its target."""
 
 
 def travel(values: np.ndarray) -> np.ndarray:
@@ -31,6 +35,27 @@ def moving_span(*arrays: np.ndarray) -> tuple[int, int] | None:
     left, arrived = ((abs(values - values[at]) > margin).any(1) for at in (0, -1))
     start, stop = int(left.argmax()) - 1, len(values) + 1 - int(arrived[::-1].argmax())
     return start, max(stop, start + 2)
+
+
+def untracked(state: np.ndarray, action: np.ndarray) -> list[int]:
+    """The action values that may be moves or velocities, since nothing shows them to be positions.
+
+    Only likeness in the same unit counts. A move towards a goal correlates with the state as well as a target does.
+    """
+    follows, near = np.zeros((2, action.shape[1]), bool)
+    for column, values in enumerate(action.T if state.size else ()):
+        gaps = state - values[:, None]
+        follows[column] = gaps.std(0).min() < FOLLOWS * values.std()
+    follows &= (ranges := travel(action)) > 0
+    for column, (felt, told) in enumerate(zip(state.T, action.T, strict=False) if follows.any() else ()):
+        sags = abs(felt - told).mean() < SAG * max(ranges[follows].max(), abs(told).mean())
+        near[column] = sags or (felt - told).std() < TRAILS * told.std()
+    placed, used = follows | near, action.any(0)
+    if 2 * (placed & used).sum() >= used.sum():
+        # Beside an arm's targets, a gripper often has a unit of its own. A move would go both ways.
+        low, high = action.min(0), action.max(0)
+        placed |= (low > -SMALL_SHARE * high) | ((action == low) | (action == high)).all(0)
+    return np.flatnonzero(used & ~placed).tolist()
 
 
 def _large(steps: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from foresightil.sources.listed import REENCODED, ListedEpisode, Span, covered, 
 from foresightil.spec import RobotSpec, Role
 from foresightil.store.exclusions import Exclusions
 from foresightil.store.ranges import Ranges, in_other_units
+from foresightil.store.rates import require_resamplable
 from foresightil.store.source_list import SourceList, SourceRecord
 
 FORMAT = 1
@@ -97,9 +98,11 @@ def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
     for label, record in records.items():
         listing = sources.listing(label, record)
         odd = set() if record.same_robot else in_other_units(listing, spec)
+        kept = [episode for episode in listing if not exclusions.reason(episode)] if check_ranges else []
+        if not record.resample:
+            require_resamplable(label, kept, spec)  # dataset.fps may have changed since `add`
         if check_ranges and not record.same_robot:
             # `add` has checked this, but not against a source that came through a merge.
-            kept = [episode for episode in listing if not exclusions.reason(episode)]
             ranges.require_fit(label, kept, units_only=True)
             ranges.take(label, kept)
         for episode in listing:

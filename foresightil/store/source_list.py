@@ -36,6 +36,8 @@ class SourceRecord(Section):
     scripted: bool = False
     same_robot: bool = False
     """The user vouches for it, whatever its joint names and ranges."""
+    resample: bool = Field(False, exclude_if=lambda vouched: not vouched)
+    """The user vouches that its actions mean the same at any rate."""
     hub: HubDataset | None = None
     mapping: KeyMapping
 
