@@ -105,6 +105,16 @@ def test_velocities_start_from_rest_wherever_the_robot_is():
     assert not limits.out_of_reach(state).any() and torch.allclose(first, limits.step, atol=1e-3)
 
 
+def test_a_move_that_corrects_a_tilt_is_not_its_target():
+    rng, (tilt, moves) = np.random.default_rng(0), np.zeros((2, 301))
+    for step in range(300):
+        moves[step] = tilt[step] + rng.normal(0, 0.02)
+        tilt[step + 1] = tilt[step] - moves[step] / 2 + 0.05 * np.sin(step / 9)
+    reach = np.sin(np.arange(301) / 20)
+    limits = limits_of(np.c_[np.zeros(301), np.ones(301), tilt, reach][:-1], np.c_[moves[:-1], reach[1:]], frames=300)
+    assert limits.targets.tolist() == [False, True]
+
+
 def test_an_idle_arm_that_sags_and_trembles_is_held_where_it_is():
     rng, reach = np.random.default_rng(0), np.tile(np.linspace(0, 1, 50), 3)[:, None]
     actions = np.hstack([reach, np.full((150, 2), 0.3)])

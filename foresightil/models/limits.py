@@ -10,6 +10,8 @@ MARGIN = 0.2
 """Of a value's range. Actions are outside the range only on the way in from a start that is, and by this at most."""
 FOLLOWS, SAG = 0.5, 0.15
 """An action is a state value's target if they differ by less than this share of its spread, or if parked its size."""
+RETREATS = -0.1
+"""Unless they have the same place, it also takes this much correlation of the state's next step with their gap."""
 EXPLAINED = 0.3
 """Failing that, the state tells the pose if a linear function of it errs by less than this share of the spread."""
 MOVES, PARKED = 0.02, 0.25
@@ -46,7 +48,7 @@ class ActionLimits(nn.Module):
         starts = ~continues.roll(1)
         self.from_state[:, ~estimated], self.offset[~estimated] = 0, actions[starts].mean(0)[~estimated]
         for column, action in enumerate(actions.T if state.shape[1] else ()):
-            self._fit_target(column, action, state)
+            self._fit_target(column, action, state, continues)
         gaps = (actions - self.pose(state)).abs()
         self.lag[:] = gaps.amax(0)
         first = torch.where(estimated & ~self.targets, self.lag, gaps[starts].amax(0)).maximum(self.step)
@@ -85,13 +87,16 @@ class ActionLimits(nn.Module):
             last, most = row.clip(last - most, last + most, out=row), step
         return torch.from_numpy(slowed).to(actions.device).clamp(self.low - self.margin, self.high + self.margin)
 
-    def _fit_target(self, column: int, action: Tensor, state: Tensor) -> None:
+    def _fit_target(self, column: int, action: Tensor, state: Tensor, continues: Tensor) -> None:
         differences = (state - action[:, None]).square().mean(0).sqrt()
         follows = differences < FOLLOWS * action.std() + 0.1 * self.margin[column]
         if state.shape[1] == len(self.low):
             follows[column] |= differences[column] < SAG * action.mean().abs()
+        # A move that corrects a tilt can look like that tilt, but the state does not go where it points.
+        others = torch.arange(len(follows), device=follows.device) != column
+        follows &= ~(others & (_approach(action, state, continues) < RETREATS))
         if follows.any():
-            own = column if follows[column : column + 1].any() else differences.argmin()
+            own = column if follows[column : column + 1].any() else differences.where(follows, torch.inf).argmin()
             sag = (action - state[:, own]).median()
             self.from_state[:, column], self.targets[column] = 0, True
             self.from_state[own, column], self.offset[column] = 1, sag * (sag.abs() > self.step[column])
@@ -101,6 +106,12 @@ def extent(low: Tensor, high: Tensor) -> Tensor:
     """Each value's range, with some room for one that was parked."""
     ranges = high - low
     return ranges.clamp(min=PARKED * ranges[_moving(ranges)].median()) if ranges.any() else low.abs().clamp(min=1)
+
+
+def _approach(action: Tensor, state: Tensor, continues: Tensor) -> Float[Tensor, " state"]:
+    """The correlation of each state value's next step with its gap to the action."""
+    gaps, steps = (action[:, None] - state)[continues], state[continues.roll(1)] - state[continues]
+    return torch.cosine_similarity(gaps - gaps.mean(0), steps - steps.mean(0), dim=0)
 
 
 def _moving(ranges: Tensor) -> Tensor:
