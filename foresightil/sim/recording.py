@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -14,7 +15,7 @@ from foresightil.errors import ForesightError, SettingsError
 from foresightil.files import replacing, replacing_folder
 from foresightil.progress import track
 from foresightil.seeds import derive_seed
-from foresightil.sim import registered, simulator_class, simulator_spec
+from foresightil.sim import Layout, registered, simulator_class, simulator_spec
 from foresightil.sim.interface import Simulator, Start
 from foresightil.sim.yam_recorder import write_yam_episode
 from foresightil.spec import ACTION
@@ -24,35 +25,62 @@ MAX_ATTEMPTS = 20
 TITLE = "scripted demonstrations"
 
 type Script = Callable[[], np.ndarray]
+type Written = tuple[Path, dict[str, Any]]
+"""A recording's path, and the keys that its layout leaves open."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    simulator: str
+    episodes: int
+    seed: int
+    sloppy: bool
+    workers: int
+    tasks: Sequence[str]
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        return {"simulator": self.simulator, "scripted": True}
 
 
 def write_recording(
     stem: Path, simulator: str, episodes: int, seed: int, sloppy: bool, workers: int, tasks: Sequence[str] = ()
-) -> tuple[Path, dict[str, Any]]:
-    """In the layout of the simulator's robot. Returns its path, and the keys that the layout itself leaves open.
+) -> Written:
+    """In the layout of the simulator's robot. The episodes take `tasks` in turn: by default, all that have a script."""
+    return _WRITERS[registered(simulator).layout](stem, _Order(simulator, episodes, seed, sloppy, workers, tasks))
 
-    The episodes take `tasks` in turn: by default, all that have a script.
-    """
-    spec, marks = simulator_spec(simulator), {"simulator": simulator, "scripted": True}
-    task = None if (layout := registered(simulator).layout) == "libero" else _sole_task(simulator, tasks)
-    if layout == "diffusion":
-        path = stem.with_suffix(".zarr")
-        recorded = record_episodes(simulator, episodes, seed, sloppy, workers, task)
-        write_diffusion_zarr(path, recorded, {"fps": spec.fps, **marks})
-        return path, {"state": ["state"] if spec.state_size else [], "action": ["action"]}
+
+def _write_diffusion(stem: Path, order: _Order) -> Written:
+    spec, task = simulator_spec(order.simulator), _sole_task(order.simulator, order.tasks)
+    recorded = record_episodes(order.simulator, order.episodes, order.seed, order.sloppy, order.workers, task)
+    write_diffusion_zarr(path := stem.with_suffix(".zarr"), recorded, {"fps": spec.fps, **order.marks})
+    return path, {"state": ["state"] if spec.state_size else [], "action": ["action"]}
+
+
+def _write_yam(stem: Path, order: _Order) -> Written:
+    task = _sole_task(order.simulator, order.tasks)
     # In this order, so that the workers have stopped before a failed draft is removed.
-    with replacing_folder(stem) as draft, worker_pool(workers) as pool:
-        if layout == "yam":
-            record = partial(_record_yam, draft, marks, simulator, sloppy, seed)
-            list(track(pool.map(record, range(episodes)), TITLE, episodes))
-        else:
-            simulator_class(simulator)  # explains a failure to load
-            from foresightil.sim.libero.recorder import append_demo, scripted_tasks, take_demo
-
-            take = partial(_attempts, take_demo, simulator, sloppy, seed)
-            for demo in track(pool.map(take, range(episodes), cycle(scripted_tasks(tasks))), TITLE, episodes):
-                append_demo(draft, demo, marks)
+    with replacing_folder(stem) as draft, worker_pool(order.workers) as pool:
+        list(track(pool.map(partial(_record_yam, draft, order, task), range(order.episodes)), TITLE, order.episodes))
     return stem, {}
+
+
+def _write_libero(stem: Path, order: _Order) -> Written:
+    simulator_class(order.simulator)  # explains a failure to load
+    from foresightil.sim.libero.recorder import append_demo, scripted_tasks, take_demo
+
+    take, tasks = partial(_attempts, take_demo, order.simulator, order.sloppy, order.seed), scripted_tasks(order.tasks)
+    with replacing_folder(stem) as draft, worker_pool(order.workers) as pool:
+        for demo in track(pool.map(take, range(order.episodes), cycle(tasks)), TITLE, order.episodes):
+            append_demo(draft, demo, order.marks)
+    return stem, {}
+
+
+_WRITERS: dict[Layout, Callable[[Path, _Order], Written]] = {
+    "diffusion": _write_diffusion,
+    "yam": _write_yam,
+    "libero": _write_libero,
+}
 
 
 def _sole_task(simulator: str, tasks: Sequence[str]) -> str | None:
@@ -74,9 +102,9 @@ def record_episodes(
         yield from track(pool.map(record, range(episodes)), TITLE, episodes)
 
 
-def _record_yam(root: Path, marks: dict[str, Any], simulator: str, sloppy: bool, seed: int, number: int) -> None:
-    episode = _attempts(_take_rows, simulator, sloppy, seed, number)
-    write_yam_episode(root / f"episode_{number:06d}", episode, simulator_spec(simulator).fps, marks)
+def _record_yam(root: Path, order: _Order, task: str | None, number: int) -> None:
+    episode = _attempts(_take_rows, order.simulator, order.sloppy, order.seed, number, task)
+    write_yam_episode(root / f"episode_{number:06d}", episode, simulator_spec(order.simulator).fps, order.marks)
 
 
 def _attempts[T](
