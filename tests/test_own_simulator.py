@@ -16,6 +16,8 @@ from foresightil.params_file import assign
 from foresightil.pipeline.driver import run_pipeline
 from foresightil.pipeline.fingerprint import stage_fingerprints
 from foresightil.pipeline.graph import read_graph
+from foresightil.pipeline.intake import add_source
+from foresightil.pipeline.preflight import check_settings
 from foresightil.pipeline.publishing import publish
 from foresightil.pipeline.recording import record_source
 from foresightil.sim import require_fit, simulator_class, simulator_spec
@@ -174,6 +176,16 @@ def test_a_recording_is_of_one_task_and_may_hold_no_state(own, tmp_path):
     assert added.record.task == "left" and added.robot.unnamed == simulator_spec(name)
 
 
+def test_tasks_that_the_environment_lacks_are_refused_before_any_stage(own, tmp_path):
+    name = "gym:reach:ScriptedReach-v0 sees=pixels tasks=[left,right]"
+    workspace = new_workspace(tmp_path / "other", "threads=1", f"simulator={name}")
+    source = record_source(workspace, 2, "expert", ["left"]).path
+    add_source(workspace, source, {}, task="up")
+    with pytest.raises(ForesightError, match=r"none of the demonstrations' tasks \['up'\].*--task"):
+        run_pipeline(workspace, "convert", engine=lambda run: pytest.fail("a stage was about to run"))
+    check_settings(workspace.settings, tasks={"up", "right"})
+
+
 def test_without_a_demonstrator_record_says_to_use_add(own, tmp_path):
     workspace = new_workspace(tmp_path / "other", "threads=1", "simulator=gym:reach:Reach-v0")
     with pytest.raises(ForesightError, match=r"no scripted demonstrator. Use `foresightil add`"):
@@ -212,6 +224,12 @@ def test_status_sees_an_edit_without_importing_and_plain_dvc_runs_it(trained, tm
     assert not {"policy", "value"} & set(why) and not (root / "imports.log").exists()
     shell(root / "data", "dvc", "repro", "--single-item", "../dvc.yaml:scan", "../dvc.yaml:evaluate")
     assert json.loads((root / "data/reports/evaluation/metrics.json").read_text())["plan"]["success"] == 1
+
+
+def test_evaluate_does_not_guess_between_the_bundles_simulator_and_the_workspaces(trained, tmp_path):
+    other = new_workspace(tmp_path / "other", recipe="pusht").root
+    refusal = " ".join(foresightil(other, "evaluate", trained / "data/bundle", fails=True).stderr.split())
+    assert f"made with {NAME!r}, and this workspace has 'pusht'. Choose with --simulator" in refusal
 
 
 def test_a_bundle_never_has_a_module_imported(trained, tmp_path):

@@ -112,7 +112,7 @@ def run_pipeline(
         undo_stopped_commit(workspace)
         catalog = _catalog(workspace)
         (require_enough if "encoder" in names else require_any)(catalog.in_use)
-        check_settings(workspace.settings, catalog.spec)
+        check_settings(workspace.settings, catalog.spec, catalog.taught_tasks)
         run = Run(workspace, names, catalog, warm)
         if any(map(run.is_due, names)):
             engine(run)

@@ -1,5 +1,6 @@
 """Simulators and their scripted demonstrators, behind one interface."""
 
+from collections.abc import Collection
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -119,6 +120,15 @@ def require_fit(simulator: str, spec: RobotSpec) -> None:
         raise SettingsError(
             f"The simulator {simulator} is not the robot that was recorded.\n  {simulator}: {theirs}\n"
             f"  recorded: {spec}\nSet simulator=null, or choose other arrays with `foresightil add`."
+        )
+
+
+def require_shared_task(simulator: str, taught: Collection[str]) -> None:
+    """Only a Gymnasium environment is asked, since it is loaded for its spec anyway."""
+    if is_gym(simulator) and (offered := _gym_class(simulator).tasks) and not set(offered) & set(taught):
+        raise SettingsError(
+            f"The simulator {simulator} has none of the demonstrations' tasks {sorted(taught)}. Its tasks are "
+            f"{list(offered)}. Name a source's task with `foresightil add SOURCE --task NAME`, or set simulator=null."
         )
 
 

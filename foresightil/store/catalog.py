@@ -86,6 +86,10 @@ class Catalog(BaseModel):
     def in_use(self) -> list[CatalogRow]:
         return [row for row in self.rows if not row.excluded]
 
+    @property
+    def taught_tasks(self) -> set[str]:
+        return {row.task for row in self.in_use if row.role == "expert" and row.split == "train"}
+
 
 def build_catalog(sources: SourceList, check_ranges: bool = True) -> Catalog:
     """Every source's episodes in id order. One that was recorded in several places counts once."""
