@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import foresightil, foresightil_json, new_workspace, reaching, run_in_process, write_zarr
+from serving_client import client
 
 from foresightil import Controller
 from foresightil.errors import BundleError
@@ -12,6 +13,7 @@ from foresightil.models.fusion import specialist_name
 from foresightil.pipeline.driver import run_pipeline
 from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.publishing import publish
+from foresightil.serving.server import ServerOptions, serving
 from foresightil.spec import STATE
 
 TARGETS = {"east": (1.5, 0), "north | up": (0, 1.5), "west": (-1.5, 0)}
@@ -45,6 +47,16 @@ def test_a_task_or_a_goal_leads_to_its_target(fused, mode):
     assert controller.goals == tuple(TARGETS)
     for task, target in TARGETS.items():
         assert walk(controller, task=task)[0] == walk(controller, goal={STATE: np.float32(target)})[0] == task
+
+
+def test_behind_a_server_the_prompt_leads_to_its_target(fused):
+    controller = Controller.from_pretrained(fused.data / "bundle", "plan")
+    with serving(controller, ServerOptions(port=0)) as port, client(port) as robot:
+        for task in TARGETS:
+            position = np.float32([0.1, -0.5])
+            for _ in range(8):
+                position = robot.ask({STATE: position, "prompt": task})["actions"][-1]
+            assert min(TARGETS, key=lambda each: np.linalg.norm(position - TARGETS[each])) == task
 
 
 def test_every_specialist_offers_candidates_and_the_goal_alone_picks_among_them(fused):
