@@ -107,6 +107,50 @@ stages:
     outs:
       - data/models/uncertainty: {persist: true}
 
+  practice:
+    desc: Runs the planner in the simulator, if there is one, to learn from its outcomes.
+    cmd: foresightil stage practice
+    deps:
+      - data/scan/code/practice
+      - data/models/encoder
+      - data/models/policy
+      - data/models/world_model
+      - data/models/value
+    params: [seed, threads, device, simulator, planner, practice]
+    outs:
+      - data/practice: {persist: true}
+
+  outcome:
+    desc: Learns how soon an episode succeeds, from all that have a success flag.
+    cmd: foresightil stage outcome
+    deps:
+      - data/scan/code/outcome
+      - data/latents
+      - data/rollouts
+      - data/practice
+      - data/models/encoder
+      - data/models/policy
+    params: [seed, threads, device, goals, outcome]
+    outs:
+      - data/models/outcome: {persist: true}
+
+  benefit:
+    desc: Predicts by how much a search would beat the policy's proposal.
+    cmd: foresightil stage benefit
+    deps:
+      - data/scan/code/benefit
+      - data/latents
+      - data/rollouts
+      - data/practice
+      - data/models/encoder
+      - data/models/policy
+      - data/models/world_model
+      - data/models/value
+      - data/models/outcome
+    params: [seed, threads, device, goals, planner, benefit]
+    outs:
+      - data/models/benefit: {persist: true}
+
   calibrate:
     desc: Sets the gate's threshold and picks the default mode.
     cmd: foresightil stage calibrate
@@ -118,7 +162,9 @@ stages:
       - data/models/world_model
       - data/models/value
       - data/models/uncertainty
-    params: [seed, threads, device, simulator, planner, gate]
+      - data/models/outcome
+      - data/models/benefit
+    params: [seed, threads, device, simulator, goals, planner, gate]
     outs:
       - data/models/calibrate: {persist: true}
 
@@ -133,6 +179,8 @@ stages:
       - data/models/world_model
       - data/models/value
       - data/models/uncertainty
+      - data/models/outcome
+      - data/models/benefit
       - data/models/calibrate
       - data/latents
     params: [named_goals]
@@ -155,6 +203,8 @@ metrics:
   - data/models/world_model/metrics.json
   - data/models/value/metrics.json
   - data/models/uncertainty/metrics.json
+  - data/models/outcome/metrics.json
+  - data/models/benefit/metrics.json
   - data/models/calibrate/metrics.json
   - data/reports/evaluation/metrics.json
 
@@ -164,3 +214,4 @@ plots:
   - data/models/world_model/plots/metrics: {x: step}
   - data/models/value/plots/metrics: {x: step}
   - data/models/uncertainty/plots/metrics: {x: step}
+  - data/models/benefit/plots/metrics: {x: step}

@@ -32,33 +32,36 @@ features:
   relight: 0.0 # how far the copies' brightness and tint vary
 timing:
   chunk: 1.6 # seconds of actions that the policy predicts
-  execute: 0.8 # seconds of them that run before the next decision
-  stride: 0.8 # seconds that one world model step covers
+  execute: 0.4 # seconds of them that run before the next decision
+  stride: 0.4 # seconds that one world model step covers
   context: 2 # frames that the models see, one stride apart
 encoder:
-  steps: 3500 # optimiser steps
-  batch: 64
-  learning_rate: 0.003
+  steps: 2500 # optimiser steps
+  batch: 32
+  learning_rate: 0.006
   weight_decay: 0.01
-  keypoints: 32 # per camera
+  keypoints: 16 # per camera
   width: 32
-  redraw: whole # spots keeps keypoints on objects, off the robot
+  redraw: spots # spots keeps keypoints on objects, off the robot
   contacts: false # adds each keypoint's offset from the robot, for small objects
+  stillness: 1.0 # weight of keeping keypoints still while their objects rest
+  directions: 10 # with stillness, the steadiest that are kept, per camera
   channels: 64 # kept of each DINOv2 patch, for which nothing is trained
 policy:
-  steps: 10000 # optimiser steps
+  steps: 6000 # optimiser steps
   batch: 256
   learning_rate: 0.003
-  weight_decay: 0.4
+  weight_decay: 0.3
   kind: flow # flow, diffusion or vqbet
-  width: 192
+  width: 128
   depth: 3 # residual blocks
   components: 48 # of a chunk's principal components, the most that are kept
-  noise: 0.07 # added to the visual latent in training
-  history_noise: 0.5 # added to earlier context frames, so that it cannot lean on them
-  distill_steps: 1200 # optimiser steps for the flow map
+  noise: 0.025 # added to the visual latent in training
+  history_noise: 0.25 # added to earlier context frames, so that it cannot lean on them
+  distill_steps: 900 # optimiser steps for the flow map
   flow_steps: 1 # 1 distils the flow into a flow map; more keep it as it is
   hindsight: 0.5 # with goals=per_episode, the share that are midway frames
+  aim: 0.12 # above 0, it aims at the exact goal from within this share of the scene
   specialists: false # one policy for each task, fused by the planner
   temperature: 0.6 # of the policy's proposal
   sampler: ddim # for diffusion: ddim, or ddpm, which adds noise at every step
@@ -69,23 +72,23 @@ rollouts:
   episodes: 200
   noise: 0.05 # added to the actions, as a share of their spread
 world_model:
-  steps: 3500 # optimiser steps
+  steps: 5000 # optimiser steps
   batch: 256
   learning_rate: 0.006
-  weight_decay: 0.1
+  weight_decay: 0.03
   members: 3
-  width: 176
+  width: 96
   depth: 2 # residual blocks
-  rollout_share: 0.25 # of each batch, when there are rollouts
+  rollout_share: 0.4 # of each batch, when there are rollouts
   unroll: 1 # strides that its loss follows its own predictions for
 value:
   steps: 1500 # optimiser steps
   batch: 256
   learning_rate: 0.002
   weight_decay: 0.01
-  width: 128
+  width: 64
   depth: 2 # residual blocks
-  discount: 0.85 # per stride
+  discount: 0.92 # per stride
   straightening: 0.1
 uncertainty:
   steps: 400 # optimiser steps
@@ -94,14 +97,36 @@ uncertainty:
   weight_decay: 0.01
   width: 64
 planner:
-  candidates: 64
-  horizon: 5 # in chunks
+  candidates: 32
+  horizon: 7 # in chunks
   temperature: 1.0 # of the candidates other than the policy's proposal
-  pessimism: 2.0 # weight of the world models' disagreement against the value
+  pessimism: 0.5 # weight of the world models' disagreement against the value
+  arrival: 6.0 # with policy.aim, the weight of being at the exact goal
+  success: 4.0 # weight of what was learned from outcomes, if anything was
+  follow: true # the policy goes on with the last plan until the next is made
   rank_by: sum # the value at every imagined state, or the last
+practice: # planned episodes in the simulator
+  episodes: 0
+  noise: 0.03 # added to the actions, as a share of their spread
+outcome: # learns from episodes that have a success flag
+  steps: 1200 # optimiser steps
+  batch: 256
+  learning_rate: 0.003
+  weight_decay: 0.1
+  width: 64
+  depth: 2 # residual blocks
+  discount: 0.93 # of a success, per stride before it
+benefit: # learns where a search beats the proposal
+  steps: 300 # optimiser steps
+  batch: 256
+  learning_rate: 0.003
+  weight_decay: 0.3
+  width: 32
+  searches: 2000 # that are imagined, to learn from
 gate:
   fraction: 0.3 # p, the share of decisions that plan
-  episodes: 200 # per closed-loop calibration round
+  signal: benefit # benefit of a search, error of the world model, or random
+  episodes: 100 # per closed-loop calibration round
 evaluation:
   episodes: 100
   seed: 0 # picks the starts

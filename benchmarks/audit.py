@@ -15,7 +15,8 @@ from measuring import answer, measure, seconds
 from foresightil.sim.recording import write_diffusion_zarr
 
 EPISODES, FRAMES, BUNDLES, REPEATS = 10_000, 20, 10, 5
-SHORT = [f"--set={model}.steps=20" for model in ("policy", "world_model", "value", "uncertainty")]
+SHORT = [f"--set={model}.steps=20" for model in ("policy", "world_model", "value", "uncertainty", "benefit")]
+SHORT += ["--set=benefit.searches=20"]
 
 
 def walk(seed: int) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ import psutil
 COMMAND = str(Path(sys.executable).with_name("foresightil"))
 # For where training is not what is measured.
 BRIEF = [f"--set={name}.steps=20" for name in ("encoder", "policy", "world_model", "value", "uncertainty")]
-BRIEF += ["--set=policy.distill_steps=20"]
+BRIEF += ["--set=policy.distill_steps=20", "--set=benefit.steps=20", "--set=benefit.searches=20"]
 
 
 def seconds(folder: Path, *arguments: object) -> float:

@@ -24,12 +24,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from draccus.wrappers.field_wrapper import FieldWrapper
 from huggingface_hub import hf_hub_download
 from lerobot.configs.policies import PreTrainedConfig
 from lerobot.datasets.lerobot_dataset import LeRobotDatasetMetadata
 from lerobot.datasets.video_utils import decode_video_frames
 from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+from lerobot.utils.import_utils import register_third_party_plugins
 from PIL import Image
 from safetensors.torch import load_file
 from torchvision.models import ResNet18_Weights
@@ -61,18 +61,6 @@ SHARED |= {"policy.push_to_hub": "false", "trackio.enable": "false", "save_freq"
 WARM_UP = 500
 BACKBONE = "timm/resnet18.tv_in1k"
 """The Hub's copy of the torchvision weights that ACT starts from."""
-LEROBOT_TRAIN = f"""
-import runpy
-runpy.run_path({__file__!r})["mend_parser"]()
-from lerobot.scripts.lerobot_train import main
-main()
-"""
-
-
-def mend_parser() -> None:
-    """LeRobot's, draccus 0.11, hands argparse unions as types. It never calls them, but Python 3.14 refuses them."""
-    options = FieldWrapper.get_arg_options
-    FieldWrapper.get_arg_options = lambda field: options(field) | {"type": str}
 
 
 def as_pictures(source: Path, target: Path) -> None:
@@ -104,7 +92,7 @@ def place_backbone(weights: str, torch_home: Path) -> None:
 
 def lerobot_train(settings: dict[str, object], scratch: Path) -> float:
     """Seconds a step, as last logged."""
-    command = [sys.executable, "-c", LEROBOT_TRAIN, *(f"--{k}={v}" for k, v in settings.items())]
+    command = [Path(sys.executable).with_name("lerobot-train"), *(f"--{k}={v}" for k, v in settings.items())]
     own = {"TORCH_HOME": str(scratch), "HF_DATASETS_CACHE": str(scratch / "cache")}
     lines = []
     with subprocess.Popen(command, env=os.environ | own, stdout=sys.stderr, stderr=subprocess.PIPE, text=True) as run:
@@ -200,7 +188,7 @@ def main() -> None:
     if not (options.workspace / "data/lerobot/meta/info.json").is_file():
         parser.error(f"{options.workspace} has no dataset; run `foresightil run convert` there")
 
-    mend_parser()
+    register_third_party_plugins()  # ours, which mends the parser of LeRobot's configurations
     hardware = torch.cuda.get_device_name() if options.device == "cuda" else f"{torch.get_num_threads()} threads"
     print(f"{options.device}: {hardware}, with torch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

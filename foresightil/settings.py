@@ -19,6 +19,7 @@ Frame = Annotated[str, Field(pattern=r"^[0-9a-f]+:\d+$")]
 Weight = Annotated[float, Field(ge=0)]
 PolicyKind = Literal["flow", "diffusion", "vqbet"]
 Sampler = Literal["ddpm", "ddim"]
+Signal = Literal["benefit", "error", "random"]
 NOISE_LEVELS = 100
 """That a diffusion policy is trained on."""
 CELLS = {"resnet": 8, "dinov2": 14}
@@ -105,6 +106,8 @@ class EncoderSettings(Training):
     width: Width = 32
     redraw: Literal["whole", "spots"] = Field("whole", description="spots keeps keypoints on objects, off the robot")
     contacts: bool = Field(False, description="adds each keypoint's offset from the robot, for small objects")
+    stillness: Weight = Field(0.0, description="weight of keeping keypoints still while their objects rest")
+    directions: int = Field(10, ge=1, le=512, description="with stillness, the steadiest that are kept, per camera")
     channels: int = Field(64, ge=1, le=1024, description="kept of each DINOv2 patch, for which nothing is trained")
 
 
@@ -120,6 +123,7 @@ class PolicySettings(Training):
     distill_steps: int = Field(1200, ge=1, le=10_000_000, description="optimiser steps for the flow map")
     flow_steps: int = Field(1, ge=1, le=100, description="1 distils the flow into a flow map; more keep it as it is")
     hindsight: float = Field(0.5, ge=0, le=1, description="with goals=per_episode, the share that are midway frames")
+    aim: Weight = Field(0.0, description="above 0, it aims at the exact goal from within this share of the scene")
     specialists: bool = Field(False, description="one policy for each task, fused by the planner")
     temperature: float = Field(0.6, ge=0, le=2, description="of the policy's proposal")
     sampler: Sampler = Field("ddim", description="for diffusion: ddim, or ddpm, which adds noise at every step")
@@ -131,6 +135,11 @@ class PolicySettings(Training):
 class RolloutSettings(Section):
     episodes: int = Field(200, ge=0, le=100_000)
     noise: Weight = Field(0.05, description="added to the actions, as a share of their spread")
+
+
+class PracticeSettings(RolloutSettings):
+    episodes: int = Field(0, ge=0, le=100_000)
+    noise: Weight = Field(0.03, description="added to the actions, as a share of their spread")
 
 
 class WorldModelSettings(Training):
@@ -153,9 +162,24 @@ class ValueSettings(Training):
     straightening: Weight = 0.1
 
 
+class OutcomeSettings(Training):
+    steps: Steps = 1200
+    weight_decay: Weight = 0.1
+    width: Width = 64
+    depth: Depth = 2
+    discount: float = Field(0.93, gt=0, lt=1, description="of a success, per stride before it")
+
+
 class UncertaintySettings(Training):
     steps: Steps = 400
     width: Width = 64
+
+
+class BenefitSettings(Training):
+    steps: Steps = 300
+    weight_decay: Weight = 0.3
+    width: Width = 32
+    searches: int = Field(2000, ge=1, le=10_000_000, description="that are imagined, to learn from")
 
 
 class PlannerSettings(Section):
@@ -163,11 +187,15 @@ class PlannerSettings(Section):
     horizon: int = Field(5, ge=1, le=64, description="in chunks")
     temperature: float = Field(1.0, ge=0, le=2, description="of the candidates other than the policy's proposal")
     pessimism: Weight = Field(2.0, description="weight of the world models' disagreement against the value")
+    arrival: Weight = Field(6.0, description="with policy.aim, the weight of being at the exact goal")
+    success: Weight = Field(4.0, description="weight of what was learned from outcomes, if anything was")
+    follow: bool = Field(False, description="the policy goes on with the last plan until the next is made")
     rank_by: Literal["sum", "terminal"] = Field("sum", description="the value at every imagined state, or the last")
 
 
 class GateSettings(Section):
     fraction: float = Field(0.3, ge=0, le=1, description="p, the share of decisions that plan")
+    signal: Signal = Field("benefit", description="benefit of a search, error of the world model, or random")
     episodes: Episodes = Field(200, description="per closed-loop calibration round")
 
 
@@ -209,6 +237,9 @@ class Settings(Section):
     value: ValueSettings = ValueSettings()
     uncertainty: UncertaintySettings = UncertaintySettings()
     planner: PlannerSettings = PlannerSettings()
+    practice: PracticeSettings = Field(PracticeSettings(), description="planned episodes in the simulator")
+    outcome: OutcomeSettings = Field(OutcomeSettings(), description="learns from episodes that have a success flag")
+    benefit: BenefitSettings = Field(BenefitSettings(), description="learns where a search beats the proposal")
     gate: GateSettings = GateSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 

@@ -1,2 +1,8 @@
 # Push-T with the large recipe's models.
-extends: [large, pusht]
+extends: [large]
+simulator: pusht
+source:
+  state: ["state[0:2]"]
+  fps: 10
+dataset:
+  fps: 10

@@ -27,7 +27,7 @@ from foresightil.store.episodes import EpisodeStore, finish_entry
 from foresightil.store.source_list import SourceList
 from foresightil.workspace import Workspace
 
-MODELS = ["encoder", "policy", "world_model", "value", "uncertainty"]
+MODELS = ["encoder", "policy", "world_model", "value", "uncertainty", "benefit"]
 
 
 def subject(workspace, name="bundle", **options):
@@ -56,7 +56,8 @@ def test_a_bundle_alone_says_how_each_episode_was_used(reacher, tmp_path):
     assert (taught["used_by"], taught["validated_by"], taught["through"]["policy"]) == (MODELS, [], ["encoder"])
     assert (held_out["used_by"], held_out["influenced"]) == ([], [])
     assert held_out["validated_by"] == [*MODELS[1:], "calibrate"]
-    assert (play["used_by"], play["influenced"]) == (["world_model", "uncertainty"], ["uncertainty", "calibrate"])
+    assert play["used_by"] == ["world_model", "uncertainty", "benefit"]
+    assert play["influenced"] == ["uncertainty", "benefit", "calibrate"]
     # Shorter than a stride: the settings say that play trains the world model, and this one gave it nothing.
     short = next(each for each in audited["episodes"] if each["frames"] < 8)
     assert short["used_by"] == short["validated_by"] == short["influenced"] == []

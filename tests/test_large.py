@@ -15,6 +15,7 @@ from foresightil.audit.report import report
 from foresightil.audit.subject import find_subject
 from foresightil.bundle.finding import find_bundle
 from foresightil.bundle.parts import Bundle
+from foresightil.control.gate import expected_benefit, expected_error
 from foresightil.control.planner import plan
 from foresightil.errors import SettingsError
 from foresightil.files import read_json
@@ -134,9 +135,10 @@ def test_what_a_cuda_graph_captures_never_reads_a_value_or_leaves_its_device(fix
         for shape in ((layout.context, layout.tokens, layout.dim), (size, size, 3), (8, 4, components))
     )
     assert bundle.encoder.see(*[pixels] * len(bundle.encoder.heads)).shape == (1, layout.tokens * layout.visual)
-    models = bundle.policy, judges.world_model, judges.value, bundle.calibration.planner
-    chunk, ranks = plan(*models, context, bundle.policy.goals, judges.value.goals, noise)
-    assert (ranks.shape, judges.expected_error(context, chunk).shape) == ((1, 8), (1,))
+    models, goals = (bundle.policy, judges, bundle.calibration.planner), (bundle.policy.goals, judges.value.goals)
+    chunk, ranks = plan(*models, context, *goals, noise)
+    assert (ranks.shape, expected_error(judges, context, chunk).shape) == ((1, 8), (1,))
+    assert expected_benefit(*models, context, chunk, *goals, ranks[:, 0]).shape == (1,)
 
 
 def test_a_recording_that_lost_a_picture_is_encoded_no_more_densely_than_a_demonstration(large):

@@ -69,7 +69,7 @@ def test_changing_p_reruns_calibrate_and_what_follows(pusht_copy):
 
 def test_without_the_simulator_it_trains_as_for_a_real_robot_and_can_still_be_evaluated(pusht_copy):
     ran = foresightil_json(pusht_copy, "run", "--set", "simulator=null")["ran"]
-    assert ran == ["rollouts", "world_model", "uncertainty", "calibrate", "bundle", "evaluate"]
+    assert ran == [stage for stage in STAGES[STAGES.index("rollouts") :] if stage != "value"]
     assert read_json(pusht_copy / "data/bundle/calibration.json")["simulator"] is None
     summary = foresightil_json(pusht_copy, "evaluate", "--episodes", "3", "--seed", "7")
     assert (summary["policy"]["planned"], summary["plan"]["planned"]) == (0, 1)

@@ -119,9 +119,8 @@ def test_killed_at_many_points_it_ends_as_a_clean_run_does(clean, tmp_path):
     assert list(stale_stages(workspace)) == ["evaluate"]
     assert not list(workspace.data.rglob(".partial-*/*/*"))
     shutil.rmtree(workspace.data / "models")
-    shell(
-        tmp_path, "dvc", "checkout", "bundle", "encoder", "policy", "world_model", "value", "uncertainty", "calibrate"
-    )
+    models = "encoder", "policy", "world_model", "value", "uncertainty", "outcome", "benefit", "calibrate"
+    shell(tmp_path, "dvc", "checkout", "bundle", *models)
     assert outputs(workspace) == outputs(clean)
 
 

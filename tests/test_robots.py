@@ -46,7 +46,7 @@ def test_two_cameras_a_still_joint_play_data_and_three_context_frames(tmp_path):
     used_by = {each["id"]: each["used_by"] for each in report(find_subject(str(workspace.data / "bundle")))["episodes"]}
     for row in rows:
         imitated_by = {"encoder", "policy", "value"} if row.role == "expert" else set()
-        assert set(used_by[row.id]) == {"world_model", "uncertainty", *imitated_by}
+        assert set(used_by[row.id]) == {"world_model", "uncertainty", "benefit", *imitated_by}
 
 
 def test_a_camera_and_no_state(tmp_path):

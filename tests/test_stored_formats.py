@@ -1,11 +1,12 @@
 """What users stored opens whole in every later release. An archive is never made again once it is released."""
 
+import shutil
 import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import catalog_rows, decisions
+from helpers import REPOSITORY, catalog_rows, decisions
 
 from foresightil.audit.report import report
 from foresightil.audit.reproduction import reproduce
@@ -21,6 +22,9 @@ from foresightil.workspace import Workspace
 def stored(request, tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).parent / f"stored_formats/version-{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path / "stored", filter="data")
+    with (tmp_path / "stored/params.yaml").open("a") as params:  # the changelog's steps
+        params.write("practice: {}\noutcome: {}\nbenefit: {}\n")
+    shutil.copy(REPOSITORY / "dvc.yaml", tmp_path / "stored")
     monkeypatch.chdir(tmp_path / "stored")
     return Workspace(tmp_path / "stored")
 

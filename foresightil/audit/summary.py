@@ -6,7 +6,11 @@ from typing import Any
 
 from foresightil.files import short
 
-ROUTES = {"rollouts": "the policy's rollouts", "parent": "its warm start's parent"}
+ROUTES = {
+    "rollouts": "the policy's rollouts",
+    "practice": "the planner's practice",
+    "parent": "its warm start's parent",
+}
 
 type Table = tuple[list[str], list[list[str]]]
 """A header and rows."""

@@ -9,10 +9,15 @@ from foresightil.bundle.lineage import Lineage
 from foresightil.bundle.markdown import literal, table, updated
 from foresightil.bundle.publication import CHECKS, Publication, Results
 from foresightil.bundle.trial_results import UNMEASURED, TrialResults, default_mode_reason, measure_planning
-from foresightil.files import HASH_SHOWN
+from foresightil.files import HASH_SHOWN, WEIGHTS
 from foresightil.spec import MODE_TITLES, MODES, STATE, RobotSpec
 
 TASKS_SHOWN = 20
+SIGNALS = {
+    "benefit": "the expected benefit of a search",
+    "error": "the world model's expected error",
+    "random": "a random number",
+}
 
 
 def model_card(
@@ -147,10 +152,11 @@ def _results(results: Results | None, trials: Sequence[TrialResults], lineage: L
 def _gate(calibration: Mapping[str, Any], metrics: Mapping[str, float]) -> Iterator[str]:
     thresholds, planner = calibration["thresholds"], calibration["planner"]
     tenths, where = range(1, 10), "in closed loop" if calibration["simulator"] else "that the world model never saw"
+    signal = SIGNALS[calibration.get("signal", "error")]
     yield "## The gate"
     yield (
-        f"A gated controller plans, over {planner['candidates']} candidates of {planner['horizon']} chunks, when the "
-        f"world model's expected error reaches a threshold. It is set to plan {calibration['fraction']:.0%} of "
+        f"A gated controller plans, over {planner['candidates']} candidates of {planner['horizon']} chunks, when "
+        f"{signal} reaches a threshold. It is set to plan {calibration['fraction']:.0%} of "
         f"decisions; `fraction=` picks another point on this curve, measured on {metrics['episodes']:,} episodes "
         f"{where}."
     )
@@ -166,6 +172,11 @@ def _making(repo: str, version: str, lineage: Lineage) -> Iterator[str]:
     sentences = [f"Trained from seed {lineage.settings['seed']}, with {libraries}."]
     if backbone and backbone["weights"]:
         sentences.append(f"It holds layers of {literal(backbone['weights'])}, under that model's licence.")
+    if outcome := lineage.current.get("outcome"):
+        counts = {key: int(outcome.metrics[key]) for key in ("successes", "failures", "simulator_steps")}
+        if WEIGHTS in outcome.files:
+            sentences.append("It learned from {successes:,} successes and {failures:,} failures.".format_map(counts))
+        sentences.append("Training used {simulator_steps:,} steps of a simulator.".format_map(counts))
     if policy.specialists:
         sentences.append("It has a specialist policy for each task, and plans over candidates from all of them.")
     if any(step.parent for step in lineage.current.values()):

@@ -23,6 +23,7 @@ class EpisodeEntry(TypedDict):
     moving: tuple[int, int] | None
     operator: list[tuple[int, int]] | None
     seen: NotRequired[list[tuple[int, int]]]
+    succeeded: NotRequired[bool]
 
 
 class SourceEntry(Part):

@@ -19,6 +19,7 @@ LEROBOT_TYPE = {"type": "foresightil"}
 POLICIES, DEFAULT_POLICY = "policies", "default"
 SHARED_MODELS = ("encoder", "world_model", "value", "uncertainty")
 """Each has a folder named after its stage. The policies have theirs under `POLICIES`."""
+OPTIONAL_MODELS = ("outcome", "benefit")
 MAX_CONFIG_BYTES, MAX_FILES = 1 << 20, 1000
 REMEDY = "Copy or pull the bundle again, or rebuild it with `foresightil run`."
 _NAME = re.compile(r"(\w[\w-]*/)*\w[\w-]*\.(json|safetensors)")

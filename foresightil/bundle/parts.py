@@ -15,14 +15,16 @@ from foresightil.bundle.goals import GOALS, NamedGoals
 from foresightil.bundle.layout import CALIBRATION, POLICIES, REMEDY, BundleFiles
 from foresightil.errors import BundleError, ForesightError
 from foresightil.files import CONFIG, WEIGHTS
-from foresightil.models.base import Chunk, Config, Context, Model, Scores
+from foresightil.models.base import Config, Model
+from foresightil.models.benefit import Benefit
 from foresightil.models.encoder import Encoder
 from foresightil.models.fusion import Fusion, fused
+from foresightil.models.outcome import Outcome
 from foresightil.models.policy import Policy
 from foresightil.models.uncertainty import Uncertainty
 from foresightil.models.value import Value
 from foresightil.models.world_model import WorldModel
-from foresightil.settings import PlannerSettings
+from foresightil.settings import PlannerSettings, Signal
 from foresightil.spec import Mode
 
 
@@ -32,10 +34,10 @@ class Lookahead:
 
     world_model: WorldModel
     value: Value
-    uncertainty: Uncertainty
-
-    def expected_error(self, context: Context, chunk: Chunk) -> Scores:
-        return self.uncertainty(context, chunk, self.world_model(context, chunk))
+    uncertainty: Uncertainty | None = None
+    """This and `benefit` are the gate's, which a controller that always plans does without."""
+    outcome: Outcome | None = None
+    benefit: Benefit | None = None
 
 
 class Curve(Config):
@@ -51,6 +53,7 @@ class Curve(Config):
 
 class Calibration(Curve):
     fraction: float
+    signal: Signal = "error"
     planner: PlannerSettings
     simulator: str | None
     """Where the curve was measured in closed loop, or None for held-out episodes."""
@@ -85,6 +88,9 @@ class Bundle:
             with naming(folder):
                 return kind.from_bytes(parts[f"{folder}/{CONFIG}"], parts[f"{folder}/{WEIGHTS}"], device)
 
+        def optional[M: Model](kind: type[M], folder: str) -> M | None:
+            return model(kind, folder) if f"{folder}/{CONFIG}" in parts else None
+
         with naming(CALIBRATION):
             calibration = Calibration.model_validate_json(parts[CALIBRATION])
         with naming(GOALS):
@@ -96,7 +102,13 @@ class Bundle:
         return cls(
             model(Encoder, "encoder"),
             policy,
-            Lookahead(model(WorldModel, "world_model"), model(Value, "value"), model(Uncertainty, "uncertainty")),
+            Lookahead(
+                model(WorldModel, "world_model"),
+                model(Value, "value"),
+                model(Uncertainty, "uncertainty"),
+                optional(Outcome, "outcome"),
+                (model if calibration.signal == "benefit" else optional)(Benefit, "benefit"),
+            ),
             calibration,
             goals,
             files.id,

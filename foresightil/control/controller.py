@@ -63,6 +63,7 @@ class Controller:
             bundle.lookahead,
             planner=validate(PlannerSettings, planner, "these options"),
             threshold=calibration.threshold(self.fraction),
+            signal=calibration.signal,
             deadline=deadline,
             named_goals=bundle.goals,
             graphs=Graphs(cuda_graphs),

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,14 +12,15 @@ import torch
 from torch import Tensor
 
 from foresightil.bundle.parts import Lookahead
+from foresightil.control.gate import Proposal, expected_benefit, expected_error
 from foresightil.control.graphs import Graphs
 from foresightil.control.planner import plan
 from foresightil.errors import ObservationError, SettingsError
-from foresightil.models.base import Context, Latent
+from foresightil.models.base import Chunk, Context, Latent
 from foresightil.models.encoder import Encoder
 from foresightil.models.fusion import Fusion, members, proposals
 from foresightil.models.policy import Policy
-from foresightil.settings import PlannerSettings
+from foresightil.settings import PlannerSettings, Signal
 from foresightil.spec import STATE, Mode
 
 type Seen = Mapping[str, np.ndarray]
@@ -41,7 +42,7 @@ class Decision:
     Of n specialists, number k makes the candidates k, k + n and so on, and the proposal is the first of its task's.
     """
     score: float | None
-    """The world model's expected error on the policy's proposal. None while the context fills, and in plan mode."""
+    """The gate's signal on the policy's proposal. None while the context fills, and in plan mode."""
     late: bool
     """It would have planned, but for the deadline. These are the policy's own actions."""
     limited: bool
@@ -63,6 +64,25 @@ class Session:
     candidates: np.random.Generator
     path: Tensor | None = None
     """The pose at the last decision, then the actions that were executed."""
+    course: Tensor | None = None
+    """The noise behind each chunk of the plan that is being followed."""
+    followed: int = 0
+    """The steps that were executed since it was made."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Decisions as the models see them, a row for each session."""
+
+    context: Context
+    chunks: Chunk
+    proposal: Proposal | None
+    scores: list[float | None]
+    late: list[int]
+    ranks: dict[int, np.ndarray]
+    """Of the candidates, for the rows that were planned."""
+    gains: dict[int, float]
+    """For those, how far the winner ranked above the proposal."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +94,7 @@ class Decider:
     mode: Mode = "policy"
     planner: PlannerSettings = PlannerSettings()  # noqa: RUF009
     threshold: float = math.inf
+    signal: Signal = "benefit"
     steps: int | None = None
     """Executed for each decision, if not as many as in training."""
     deadline: float | None = None
@@ -110,9 +131,12 @@ class Decider:
             embedding = value.embed(latent[None])[0] if value else None
             known, wanted = (value.goals, embedding) if value else (self.policy.goals, latent)
             number = int((known - wanted).flatten(1).norm(dim=1).argmin())  # type: ignore[operator]
+        return self.session(seed, number, latent, embedding)
+
+    def session(self, seed: int | None, task: int, goal: Tensor, embedding: Tensor | None) -> Session:
         history: deque[Tensor] = deque(maxlen=(self.encoder.layout.context - 1) * self._spacing + 1)
         for_proposals, for_candidates = np.random.default_rng(seed).spawn(2)
-        return Session(number, latent, embedding, history, for_proposals, for_candidates)
+        return Session(task, goal, embedding, history, for_proposals, for_candidates)
 
     @torch.inference_mode()
     def decide(
@@ -121,46 +145,52 @@ class Decider:
         """`began` is when the observations came in, by `perf_counter`."""
         began = began or time.perf_counter()
         latents, states = self.encode(observations)
-        for session, latent in zip(sessions, latents, strict=True):
-            session.history.append(latent)
-        context = torch.stack([self._context(session) for session in sessions])
-        goals = torch.stack([session.goal for session in sessions])
-        noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
-        # Always planning needs no proposal of its own, unless to fall back on: it is the first candidate.
-        layout, unneeded = self.encoder.layout, self.mode == "plan" and self.deadline is None
-        if unneeded:
-            chunks = noise.new_empty(len(noise), layout.chunk, layout.action)
-        else:
-            tasks = [session.task for session in sessions]
-            chunks = proposals(self.policy, tasks, context, goals, noise, run=self.graphs.run)
-
-        scores: list[float | None] = [None] * len(sessions)
-        if self.lookahead and self.mode != "plan":
-            errors = self.graphs.run(self.lookahead.expected_error, context, chunks).tolist()
-            scores = [e if len(s.history) == s.history.maxlen else None for e, s in zip(errors, sessions, strict=True)]
-        gates = [None if score is None else self._gate(score) for score in scores]
-
-        values: dict[int, np.ndarray] = {}
-        if rows := [row for row, gate in enumerate(gates) if self._plans(gate)]:
-            until = math.inf if self.deadline is None else began + self.deadline
-            if found := self._plan([sessions[row] for row in rows], context[rows], goals[rows], noise[rows], until):
-                chunks[rows], values = found[0], dict(zip(rows, found[1].cpu().numpy(), strict=True))
-
-        safe = self._safe(self.encoder.actions.decode(latents, chunks), states, sessions)
+        choice = self.choose(latents, sessions, math.inf if self.deadline is None else began + self.deadline)
+        safe = self._safe(self.encoder.actions.decode(latents, choice.chunks), states, sessions)
         return [
             Decision(
                 actions=chunk[: self.executed],
                 chunk=chunk,
-                planned=row in values,
-                gate=gates[row],
-                values=values.get(row),
-                score=scores[row],
-                late=row in rows and row not in values,
+                planned=row in choice.ranks,
+                gate=self._gate(choice.scores[row]),
+                values=choice.ranks.get(row),
+                score=choice.scores[row],
+                late=row in choice.late,
                 limited=limited,
                 seconds=time.perf_counter() - began,
             )
             for row, (chunk, limited) in enumerate(safe)
         ]
+
+    def choose(self, latents: Latent, sessions: Sequence[Session], until: float = math.inf) -> Choice:
+        """All of a decision that lies between the encoder and the robot's units. No search goes on past `until`."""
+        for session, latent in zip(sessions, latents, strict=True):
+            session.history.append(latent)
+        context = torch.stack([self._context(session) for session in sessions])
+        goals = torch.stack([session.goal for session in sessions])
+        noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
+        courses = [self._course(session, own) for session, own in zip(sessions, noise, strict=True)]
+
+        proposal, layout = None, self.encoder.layout
+        scores: list[float | None] = [None] * len(sessions)
+        # Always planning needs no proposal of its own, unless to fall back on: it is the first candidate.
+        if self.mode == "plan" and self.deadline is None:
+            chunks = noise.new_empty(len(noise), layout.chunk, layout.action)
+        else:
+            tasks, noise = [session.task for session in sessions], torch.stack([course[0] for course in courses])
+            chunks = proposals(self.policy, tasks, context, goals, noise, run=self.graphs.run)
+        if self.lookahead and self.mode != "plan":
+            left = noise.new_tensor([(len(course) - 1) / self.planner.horizon for course in courses])
+            proposal = Proposal(context, chunks.clone(), goals, _embeddings(sessions), left)
+            found = zip(self._scores(proposal, sessions), sessions, strict=True)
+            scores = [score if len(each.history) == each.history.maxlen else None for score, each in found]
+
+        choice = Choice(context, chunks, proposal, scores, [], {}, {})
+        if rows := [row for row, score in enumerate(scores) if self._plans(score)]:
+            self._plan(choice, rows, [sessions[row] for row in rows], [courses[row] for row in rows], until)
+        for session in sessions:
+            session.followed += self.executed
+        return choice
 
     def _safe(self, wanted: Tensor, states: Tensor, sessions: Sequence[Session]) -> list[tuple[np.ndarray, bool]]:
         """Each episode's actions within the limits, and whether they had to be slowed."""
@@ -180,28 +210,60 @@ class Decider:
         """Decisions to a stride."""
         return max(1, round(self.encoder.layout.stride / self.executed))
 
-    def _gate(self, score: float) -> float:
+    def _course(self, session: Session, fresh: Tensor) -> Tensor:
+        """The noise behind the proposal, and behind any chunks of the last plan that come after it."""
+        done = session.followed // self.encoder.layout.stride
+        return fresh[None] if session.course is None or done >= len(session.course) else session.course[done:]
+
+    def _scores(self, proposal: Proposal, sessions: Sequence[Session]) -> list[float]:
+        assert self.lookahead
+        if self.signal == "random":
+            return [session.candidates.random() for session in sessions]
+        if self.signal == "error":
+            return self._run(expected_error, (self.lookahead,), proposal[:2]).tolist()
+        return self._run(expected_benefit, (self.policy, self.lookahead, self.planner), proposal).tolist()
+
+    def _run(self, function: Callable[..., Tensor], fixed: tuple[Hashable, ...], inputs: Sequence[Tensor]) -> Tensor:
+        plain = partial(function, *fixed)
+        return (self.graphs.find((function, *fixed), plain, inputs) or plain)(*inputs)
+
+    def _gate(self, score: float | None) -> float | None:
+        if score is None:
+            return None
         return score / self.threshold if self.threshold else math.inf
 
-    def _plans(self, gate: float | None) -> bool:
-        return self.mode == "plan" or (self.mode == "gated" and (gate is None or gate >= 1))
+    def _plans(self, score: float | None) -> bool:
+        return self.mode == "plan" or (self.mode == "gated" and (score is None or score >= self.threshold))
 
     def _plan(
-        self, sessions: list[Session], context: Context, goals: Latent, proposal: Tensor, until: float
-    ) -> tuple[Tensor, Tensor] | None:
+        self, choice: Choice, rows: list[int], sessions: list[Session], courses: list[Tensor], until: float
+    ) -> None:
+        """Put the winners in place of these rows' proposals."""
         assert self.lookahead
         sources = len(members(self.policy))
         count = sources * math.ceil(self.planner.candidates / sources)
         noise = self._noise([session.candidates for session in sessions], count, self.planner.horizon)
         noise.mul_(self.planner.temperature)
-        for row, session in enumerate(sessions):
-            noise[row, session.task % sources, 0] = proposal[row]
-        embeddings = torch.stack([session.goal_embedding for session in sessions])  # type: ignore[misc]
-        fixed = self.policy, self.lookahead.world_model, self.lookahead.value, self.planner
-        search, inputs = partial(plan, *fixed), (context, goals, embeddings, noise)
-        if graph := self.graphs.find(fixed, search, inputs):
-            return graph(*inputs) if time.perf_counter() + graph.seconds < until else None
-        return search(*inputs, until)
+        for own, session, course in zip(noise, sessions, courses, strict=True):
+            own[session.task % sources, : len(course)] = course
+        goals = torch.stack([session.goal for session in sessions])
+        fixed, inputs = (
+            (self.policy, self.lookahead, self.planner),
+            (choice.context[rows], goals, _embeddings(sessions)),
+        )
+        search = partial(plan, *fixed)
+        if graph := self.graphs.find(fixed, search, (*inputs, noise)):
+            found = graph(*inputs, noise) if time.perf_counter() + graph.seconds < until else None
+        else:
+            found = search(*inputs, noise, until)
+        if not found:
+            choice.late.extend(rows)
+            return
+        choice.chunks[rows] = found[0]
+        for row, ranks, own, session in zip(rows, found[1].cpu().numpy(), noise, sessions, strict=True):
+            choice.ranks[row], choice.gains[row] = ranks, float(ranks.max() - ranks[session.task % sources])
+            if self.planner.follow:
+                session.course, session.followed = own[ranks.argmax()], 0
 
     def encode(self, observations: Sequence[Seen]) -> tuple[Latent, Tensor]:
         """Their latents and their states."""
@@ -236,3 +298,7 @@ class Decider:
             problem = "This bundle has several tasks" if task is None else f"This bundle has no task {task!r}"
             raise SettingsError(f"{problem}. Call reset(task=...) with one of {list(self.goals)}, or reset(goal=...).")
         return name
+
+
+def _embeddings(sessions: Sequence[Session]) -> Tensor:
+    return torch.stack([session.goal_embedding for session in sessions])  # type: ignore[misc]

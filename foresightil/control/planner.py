@@ -7,12 +7,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from foresightil.models.base import Chunk, Context, Latent
+from foresightil.bundle.parts import Lookahead
+from foresightil.models.base import Chunk, Context, Latent, Scores
 from foresightil.models.fusion import Fusion
 from foresightil.models.layers import advanced
 from foresightil.models.policy import Policy
-from foresightil.models.value import Value, distance
-from foresightil.models.world_model import Prediction, WorldModel
+from foresightil.models.value import Embedding, distance
+from foresightil.models.world_model import Prediction
 from foresightil.settings import PlannerSettings
 
 type Ranks = Float[Tensor, "batch candidates"]
@@ -20,12 +21,11 @@ type Ranks = Float[Tensor, "batch candidates"]
 
 def plan(
     policy: Policy | Fusion,
-    world_model: WorldModel,
-    value: Value,
+    lookahead: Lookahead,
     settings: PlannerSettings,
     context: Context,
     goal: Latent,
-    goal_embedding: Float[Tensor, "batch embedding"],
+    goal_embedding: Embedding,
     noise: Float[Tensor, "batch candidates horizon components"],
     until: float = math.inf,
 ) -> tuple[Chunk, Ranks] | None:
@@ -33,7 +33,7 @@ def plan(
 
     None, as soon as it is clear that the search would go on past `until`, a time of `perf_counter`.
     """
-    batch, candidates, horizon = noise.shape[:3]
+    (batch, candidates, horizon), world_model = noise.shape[:3], lookahead.world_model
     context, goal, goal_embedding = (
         each.repeat_interleave(candidates, dim=0) for each in (context, goal, goal_embedding)
     )
@@ -51,14 +51,33 @@ def plan(
 
     imagined = Prediction(*map(torch.cat, zip(*predictions, strict=True)))
     valued = horizon if settings.rank_by == "sum" else 1
-    values = value(imagined.latent[-valued * len(goal) :], goal_embedding.repeat(valued, 1)).view(valued, -1)
+    values = worth(policy, lookahead, settings, imagined.latent[-valued * len(goal) :], goal, goal_embedding)
+    values = values.view(valued, -1)
     doubts = world_model.doubt(imagined).view(horizon, -1)
     ranks = (values.mean(0) - settings.pessimism * doubts.mean(0)).view(batch, candidates)
     if isinstance(policy, Fusion):
-        gaps = distance(value.goals, goal_embedding[::candidates, None])
+        gaps = distance(lookahead.value.goals, goal_embedding[::candidates, None])
         ranks = _across_specialists(ranks, values.mean(0).view_as(ranks), gaps)
     first_chunks = chunks[0].unflatten(0, (batch, candidates))
     return first_chunks[torch.arange(batch, device=ranks.device), ranks.argmax(1)], ranks
+
+
+def worth(
+    policy: Policy | Fusion,
+    lookahead: Lookahead,
+    settings: PlannerSettings,
+    latents: Latent,
+    goal: Latent,
+    goal_embedding: Embedding,
+) -> Scores:
+    """The value, with arrival and with what outcomes taught. `latents` are one or more batches, end to end."""
+    times = len(latents) // len(goal)
+    total = lookahead.value(latents, goal_embedding.repeat(times, 1))
+    if policy.aim:
+        total = total + settings.arrival * policy.aim.arrival(latents, goal.repeat(times, 1, 1))
+    if lookahead.outcome:
+        total = total + settings.success * lookahead.outcome(latents, goal.repeat(times, 1, 1))
+    return total
 
 
 def _across_specialists(ranks: Ranks, values: Ranks, gaps: Float[Tensor, "batch specialists"]) -> Ranks:

@@ -11,6 +11,7 @@ from itertools import batched, chain
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from foresightil.control.decider import Decider, Decision
 from foresightil.errors import SettingsError
@@ -33,7 +34,9 @@ class Rollout:
     start: Start
     decisions: list[Decision] = field(default_factory=list)
     latents: list[np.ndarray] = field(default_factory=list)
-    """One for each decision, if they were asked for."""
+    """One for each decision and one for the ending, if they were asked for."""
+    goal: np.ndarray | None = None
+    """Likewise, the latent of a goal that the simulator gave."""
     actions: list[np.ndarray] = field(default_factory=list)
     """One for each step, as executed."""
     figures: dict[str, float] = field(default_factory=dict)
@@ -115,11 +118,10 @@ def run_episodes(
 ) -> list[Rollout]:
     with ExitStack() as stack:
         worlds = [stack.enter_context(closing(simulator_class(simulator).begin(start))) for start in starts]
+        goals = [world.goal() for world in worlds]
         sessions = [
-            decider.start(start.seed, goal=goal)
-            if (goal := world.goal()) is not None
-            else decider.start(start.seed, task_of(start, decider))
-            for start, world in zip(starts, worlds, strict=True)
+            decider.start(start.seed, task_of(start, decider) if goal is None else None, goal)
+            for start, goal in zip(starts, goals, strict=True)
         ]
         rollouts = [Rollout(start) for start in starts]
         rng = np.random.default_rng([start.seed for start in starts])
@@ -137,6 +139,12 @@ def run_episodes(
                     if world.done:
                         rollout.figures = world.figures()
                         break
+        if keep_latents:
+            with torch.inference_mode():
+                endings = decider.encode([world.observe() for world in worlds])[0].cpu().numpy()
+            for rollout, ending, goal, session in zip(rollouts, endings, goals, sessions, strict=True):
+                rollout.latents.append(ending)
+                rollout.goal = None if goal is None else session.goal.cpu().numpy()
     return rollouts
 
 

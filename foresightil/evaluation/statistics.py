@@ -43,10 +43,13 @@ def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
     return float(np.corrcoef(one, other)[0, 1]) if one.std() and other.std() else 0.0
 
 
-def worst_quarter_auroc(scores: ArrayLike, errors: ArrayLike) -> float:
-    """The chance that an error in the worst quarter scored higher than one outside it."""
-    worst = np.asarray(errors) > np.quantile(np.asarray(errors), 0.75)
-    count = worst.sum()
-    if not count:
+def auroc(scores: ArrayLike, marked: ArrayLike) -> float:
+    """The chance that one of the marked scored higher than one of the others."""
+    marked = np.asarray(marked)
+    if not 0 < (count := marked.sum()) < len(marked):
         return 0.5
-    return float((ranks(scores)[worst].sum() - count * (count + 1) / 2) / (count * (len(worst) - count)))
+    return float((ranks(scores)[marked].sum() - count * (count + 1) / 2) / (count * (len(marked) - count)))
+
+
+def worst_quarter_auroc(scores: ArrayLike, errors: ArrayLike) -> float:
+    return auroc(scores, np.asarray(errors) > np.quantile(np.asarray(errors), 0.75))

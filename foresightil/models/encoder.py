@@ -22,6 +22,9 @@ from foresightil.spec import RobotSpec
 WHITENING = 0.8
 QUIET = 0.01
 """Directions with less than this share of the largest variance are mostly noise, and are not lifted further."""
+RESTING_SHARE, RESTING_ROUNDS = 0.25, 6
+RIGID_VALUES = 4
+"""In which the keypoints of one flat, rigid object vary: its place, and the cosine and sine of its turn."""
 
 type Visual = Float[Tensor, "*batch tokens*visual"]
 
@@ -33,7 +36,9 @@ class EncoderConfig(Config):
     keypoints: int
     width: int
     contacts: bool = False
-    """Whether the second half of the visual values are the keypoints' `Contacts`."""
+    """Whether the last of the visual values are the keypoints' `Contacts`."""
+    dropped: int = 0
+    """How many directions of the keypoints are too restless to keep."""
 
 
 class Encoder(Model[EncoderConfig]):
@@ -45,10 +50,11 @@ class Encoder(Model[EncoderConfig]):
         self.state, self.state_rotations = Normaliser(layout.state), Rotations(layout.state)
         self.actions, self.limits = ActionCodec(layout), ActionLimits(layout.state, layout.action)
         self.familiar = Familiar(len(config.spec.cameras), layout.state)
-        self.found = layout.visual // 2 if config.contacts else layout.visual
+        self.found = (layout.visual + config.dropped) // (2 if config.contacts else 1)
         """The values that the heads give for each token."""
         self.contacts = Contacts(self.found // 2, layout.state) if config.contacts else None
-        self.visual_mean, self.visual_scale = nn.Buffer(torch.zeros(self.found)), nn.Buffer(torch.eye(self.found))
+        self.visual_mean = nn.Buffer(torch.zeros(self.found))
+        self.visual_scale = nn.Buffer(torch.eye(self.found, self.found - config.dropped))
         self.backbone: Backbone
         self.heads: list[Head] = []
         if isinstance(config.backbone, Dinov2Config):
@@ -66,6 +72,24 @@ class Encoder(Model[EncoderConfig]):
         gains = (variances.clamp(min=0) + QUIET * variances.max() + 1e-8) ** (-WHITENING / 2)
         spread = (variances * gains**2).mean().clamp(min=1e-6).sqrt()
         self.visual_scale.copy_(directions * gains @ directions.T * VISUAL_SPREAD / spread)
+
+    def fit_steady_scale(self, keypoints: Float[Tensor, "batch visual"], later: Tensor) -> None:
+        """Turn to the directions that change least while the scene rests, and spread each by how steady it is.
+
+        Nothing says when it rests, so those are taken to be the pairs that change least, and the fit is repeated.
+        """
+        self.visual_mean.copy_(keypoints.mean(0))
+        variances, directions = torch.linalg.eigh(keypoints.T.cov().cpu().double())
+        white = directions / (variances.clamp(min=0) + 1e-6 * variances.max() + 1e-12).sqrt()
+        resting = changes = (later - keypoints).cpu().double() @ white
+        for _ in range(RESTING_ROUNDS):
+            # A direction in which nothing ever changes is not steady but empty.
+            empty = torch.diag(1 - variances.clamp(min=0) * white.square().sum(0))
+            noises, steady = torch.linalg.eigh(resting.T @ resting / len(resting) + empty)
+            sizes = (changes @ steady[:, :RIGID_VALUES]).norm(dim=1)
+            resting = changes[sizes <= sizes.quantile(RESTING_SHARE)]
+        noises = noises.clamp(min=1e-6)
+        self.visual_scale.copy_((white @ steady * (noises[0] / noises) ** 0.25)[:, : self.visual_scale.shape[1]])
 
     def visual(
         self,

@@ -23,6 +23,7 @@ class Fusion:
         if any(each.config != self.config.model_copy(update={"tasks": each.config.tasks[:1]}) for each in specialists):
             raise ValueError("the specialists differ in more than their tasks")
         self.goals, self.noise_size = torch.cat([each.goals for each in specialists]), first.noise_size
+        self.aim = first.aim
 
     def __call__(self, context: Context, goal: Latent, noise: Tensor) -> Chunk:
         """The rows are dealt out in turn, so their number is a multiple of the specialists'."""

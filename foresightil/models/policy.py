@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from foresightil.models.aim import Aim
 from foresightil.models.base import Chunk, Config, Context, Latent, Layout, Model
 from foresightil.models.diffusion import Code, Step, denoised, denoising_loss, noises_needed, reverse_steps
 from foresightil.models.layers import Linear, ResidualMLP, now_and_changes
@@ -39,6 +40,7 @@ class PolicyConfig(Config):
     sampler_steps: int = 10
     """No weight depends on this or on `sampler`."""
     codes: int = 16
+    aims: bool = False
 
 
 class ChunkMLP(ResidualMLP):
@@ -72,6 +74,7 @@ class Policy(Model[PolicyConfig]):
         layout, components = config.layout, config.components
         # How the robot moved. How the scene moved would let the policy copy its past in place of looking.
         self.moving = slice(layout.visual if layout.state else 0, None)
+        self.aim = Aim(layout) if config.aims else None
         seen = self._seen(torch.zeros(1, layout.context, 1, layout.dim), torch.zeros(1, 1, layout.dim)).shape[1]
         width, depth, values = config.width, config.depth, layout.chunk * layout.action
         self.reader: nn.Module = nn.Identity()
@@ -151,5 +154,7 @@ class Policy(Model[PolicyConfig]):
         return ContextReader([*parts, seen - sum(parts)], width // 2, depth), width // 2
 
     def _seen(self, context: Context, goal: Latent) -> Float[Tensor, "batch tokens*seen"]:
-        seen = now_and_changes(context, self.moving)
-        return CONDITION_GAIN * (torch.cat([seen, goal], dim=2) if self.config.goal_conditioned else seen).flatten(1)
+        seen = [now_and_changes(context, self.moving), *[goal] * self.config.goal_conditioned]
+        if self.aim:
+            seen.append(self.aim(context[:, -1], goal))
+        return CONDITION_GAIN * torch.cat(seen, dim=2).flatten(1)

@@ -32,21 +32,22 @@ class Uncertainty(Model[UncertaintyConfig]):
         self.network = ResidualMLP(size, 1, config.width, depth=1)
         self.read_out = nn.Buffer(torch.zeros(CLUES + 2))
 
-    def clues(self, prediction: Prediction) -> Float[Tensor, "batch clues"]:
-        """Logarithms of the members' disagreement and of the predicted motion, for the scene and for everything."""
-        parts = [each[..., part] for each in prediction[1:] for part in (self.layout.scene, slice(None))]
-        return log_size(torch.stack([root_mean_square(part) for part in parts], dim=1))
-
     def inputs(self, context: Context, chunk: Chunk, clues: Tensor) -> Float[Tensor, "batch size"]:
         return torch.cat([clues, situation(context.mean(2, keepdim=True), chunk, self.layout.stride)], dim=1)
 
     def evidence(self, context: Context, chunk: Chunk, prediction: Prediction) -> Float[Tensor, "batch evidence"]:
-        clues = self.clues(prediction)
+        clues = error_clues(prediction, self.layout)
         guess = self.network(self.inputs(context, chunk, self.normalise(clues)))
         return torch.cat([clues, guess, torch.ones_like(guess)], dim=1)
 
     def forward(self, context: Context, chunk: Chunk, prediction: Prediction) -> Scores:
         return (self.evidence(context, chunk, prediction) @ self.read_out).clamp(max=30).exp()
+
+
+def error_clues(prediction: Prediction, layout: Layout) -> Float[Tensor, "batch clues"]:
+    """Logarithms of the members' disagreement and of the predicted motion, for the scene and for everything."""
+    parts = [each[..., part] for each in prediction[1:] for part in (layout.scene, slice(None))]
+    return log_size(torch.stack([root_mean_square(part) for part in parts], dim=1))
 
 
 def log_size(sizes: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from foresightil.files import hash_value
 from foresightil.sim.gym_name import environment_fingerprint, is_gym
 from foresightil.workspace import Workspace
 
-SIMULATING = ("rollouts", "calibrate", "evaluate")
+SIMULATING = ("rollouts", "practice", "calibrate", "evaluate")
 _ROOT = Path(__file__).parents[2]
 # Any dotted name of ours counts, so that imports inside functions and registries of module names do too.
 _MODULE = re.compile(r"\bforesightil(?:\.\w+)+(?: import (\w+))?")
@@ -19,9 +19,8 @@ def stage_fingerprints(workspace: Workspace, stages: Iterable[str]) -> dict[str,
     settings, code = workspace.settings, {stage: code_fingerprint(stage) for stage in stages}
     if settings.simulator and is_gym(settings.simulator):
         environment = environment_fingerprint(settings.simulator, workspace.root)
-        running = (
-            stage for stage in code if stage in SIMULATING and (stage != "rollouts" or settings.rollouts.episodes)
-        )
+        episodes = {"rollouts": settings.rollouts.episodes, "practice": settings.practice.episodes}
+        running = [stage for stage in code if stage in SIMULATING and episodes.get(stage) != 0]
         code |= {stage: hash_value([code[stage], environment]) for stage in running}
     return code
 

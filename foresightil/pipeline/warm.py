@@ -15,7 +15,19 @@ from foresightil.workspace import Workspace
 
 TRAINED_STAGES = ("encoder", "policy", "world_model", "value", "uncertainty")
 SECTIONS = ("features", "timing", "goals")
-SIZES = ("kind", "codes", "width", "depth", "keypoints", "channels", "members", "redraw", "contacts", "specialists")
+SIZES: tuple[str, ...] = (
+    "kind",
+    "codes",
+    "width",
+    "depth",
+    "keypoints",
+    "channels",
+    "members",
+    "redraw",
+    "contacts",
+    "specialists",
+)
+SIZES += ("stillness", "directions", "aim")
 """These and `SECTIONS` decide what a network's weights mean."""
 REMEDY = "Run without --warm."
 IDS_SHOWN = 3

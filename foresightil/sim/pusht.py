@@ -23,7 +23,7 @@ from foresightil.sim.pusht_demonstrator import ARENA, PushTDemonstrator
 from foresightil.spec import IMAGE, STATE, Observation
 
 IMAGE_SIZE = simulator_spec("pusht").cameras[IMAGE][0]
-SUBSTEPS = 10
+SUBSTEPS, EARLY_STEPS = 10, 150
 RGB_MASKS = (0xFF, 0xFF00, 0xFF0000, 0)
 """Pixels in the order of an array's channels, so that none is copied."""
 
@@ -55,6 +55,7 @@ class PushT(Simulator):
     figure_titles: ClassVar[dict[str, str]] = {
         "score": "score (max coverage / 0.95)",
         "max_coverage": "maximum coverage",
+        "early_coverage": "maximum coverage in 150 steps",
         "final_coverage": "final coverage",
         "success": "success",
     }
@@ -66,7 +67,7 @@ class PushT(Simulator):
         if goal_pose is not None:
             self.env.goal_pose = np.array(goal_pose)
         self._covered_at: tuple[float, ...] = ()
-        self.coverage = self.max_coverage = 0.0
+        self.coverage = self.max_coverage = self.early_coverage = 0.0
 
     def observe(self) -> Observation:
         image = self._photograph(IMAGE_SIZE)
@@ -88,11 +89,14 @@ class PushT(Simulator):
         self.max_coverage = max(self.max_coverage, self.coverage)
         self.succeeded = self.coverage > env.success_threshold
         self.steps += 1
+        if self.steps <= EARLY_STEPS:
+            self.early_coverage = self.max_coverage
 
     def figures(self) -> dict[str, float]:
         return {
             "score": min(1.0, self.max_coverage / self.env.success_threshold),
             "max_coverage": self.max_coverage,
+            "early_coverage": self.early_coverage,
             "final_coverage": self.coverage,
             "success": float(self.succeeded),
         }

@@ -54,6 +54,9 @@ class Arrays:
             strict = {"read_missing_chunks": False}
             self._arrays = {name: group[name].with_config(strict) for name in self.attributes["arrays"]}
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
     def read(self, name: str, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         with self._reading():
             return self._arrays[name][rows]

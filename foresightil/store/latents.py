@@ -22,6 +22,8 @@ class LatentEpisode:
     """(frames, action size), in the robot's units."""
     observed: np.ndarray
     """(frames,) True for the frames that were encoded."""
+    goal: np.ndarray | None = None
+    """(tokens, dim) for a rollout whose simulator gave it one of its own."""
 
 
 def is_rollout(episode_id: str) -> bool:
@@ -33,7 +35,12 @@ def recorded(ids: Iterable[str]) -> list[str]:
 
 
 def write_latents(path: Path, uses: Sequence[EpisodeUse], episodes: Iterable[LatentEpisode]) -> None:
-    parts = ({name: getattr(episode, name) for name in ("latents", "actions", "observed")} for episode in episodes)
+    """Either all of the episodes have a goal, or none has."""
+    parts = (
+        {name: getattr(episode, name) for name in ("latents", "actions", "observed")}
+        | ({} if episode.goal is None else {"goals": episode.goal[None]})
+        for episode in episodes
+    )
     write_arrays(path, parts, {"episodes": [use.model_dump() for use in uses]})
 
 
@@ -56,11 +63,12 @@ class LatentFile:
     def __iter__(self) -> Iterator[LatentEpisode]:
         first = stop = 0
         actions = self._arrays.read("actions") if self.uses else np.empty(0)
-        for use, frames, rows, observed in self._places():
+        goals = self._arrays.read("goals") if "goals" in self._arrays else [None] * len(self.uses)
+        for (use, frames, rows, observed), goal in zip(self._places(), goals, strict=True):
             if rows.stop > stop:
                 first, stop = rows.start, max(rows.stop, rows.start + self._arrays.rows_per_read("latents"))
                 held = self._arrays.read("latents", slice(first, stop))
-            yield LatentEpisode(use, held[rows.start - first : rows.stop - first], actions[frames], observed)
+            yield LatentEpisode(use, held[rows.start - first : rows.stop - first], actions[frames], observed, goal)
 
     def _places(self) -> Iterator[tuple[EpisodeUse, slice, slice, np.ndarray]]:
         """Each episode's frames, its rows of latents, and which frames were observed."""

@@ -2,26 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 
-from foresightil.bundle.parts import Curve, Lookahead
+from foresightil.bundle.parts import Curve
 from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import ClosedLoop, Rollout, planned_fraction
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.statistics import paired_difference
-from foresightil.models.fusion import Fusion, proposals
-from foresightil.models.layers import advanced
-from foresightil.models.policy import Policy
 from foresightil.settings import GateSettings
+from foresightil.training.imagining import imagine
+from foresightil.training.loop import thinned
 from foresightil.training.splits import Split
 from foresightil.training.trajectories import Trajectories
 
 FRACTIONS = np.linspace(0, 1, 101)
 ROUNDS = 2
-IMAGINED_DECISIONS = 4
+IMAGINED_DECISIONS, IMAGINED_STARTS, IMAGINED_ROUNDS = 4, 600, 3
 NEARBY = 0.05
 """Runs whose planned fractions differ by less than this count about equally."""
 
@@ -78,33 +77,39 @@ def calibrate_in_closed_loop(
         gated += rollouts
     gain = paired_difference(figure(gated, "score"), figure(alone, "score"))
     metrics = {f"gain_{name}": value for name, value in gain.items()}
+    metrics["simulator_steps"] = sum(len(rollout.actions) for rollout in [*alone, *always, *gated])
     return fit_curve(samples), metrics | {"episodes": len(starts), "last_round_planned": samples[-1].planned}
 
 
 def calibrate_on_held_out(
-    data: Trajectories, policy: Policy | Fusion, judges: Sequence[tuple[Lookahead, Split]]
+    data: Trajectories, judges: Sequence[tuple[Decider, Split]], fraction: float, goal_per_episode: bool
 ) -> tuple[Curve, dict[str, float]]:
     """Score the policy's proposals along demonstrations that the world model never saw.
 
     From each frame the policy also goes on in imagination, since a controller visits its own states, and lingers near
-    the goal longer than a demonstrator does.
+    the goal longer than a demonstrator does. Where plans are followed, a score depends on when the last was made. Then
+    the gated controller itself is imagined, in rounds as in a simulator.
     """
-    layout, scores, episodes, decisions = data.layout, [], 0, 0
-    for lookahead, split in judges:
-        ids = [episode.id for episode in data.episodes if episode.role == "expert" and episode.id in split.unseen]
-        if not ids:
-            continue
-        frames = data.frames(ids)
-        episodes += len(ids)
-        decisions += int(((frames - data.first[frames]) % layout.execute == 0).sum())
-        for at in data.parts(data.thinned(data.with_latents(frames))):
-            context, goals = data.context(at), data.latent(data.last[at])
-            tasks = data.task[at].tolist()
-            for _ in range(IMAGINED_DECISIONS):
-                noise = torch.randn(len(at), policy.noise_size, device=data.device)
-                chunk = proposals(policy, tasks, context, goals, policy.config.temperature * noise)
-                prediction = lookahead.world_model(context, chunk)
-                scores.append(lookahead.uncertainty(context, chunk, prediction))
-                context = advanced(context, prediction.latent)
+    layout, experts, follows = data.layout, set(data.experts()), judges[0][0].planner.follow
+    unseen = [(decider, data.frames(ids)) for decider, split in judges if (ids := experts & set(split.unseen))]
+    frames = torch.cat([own for _, own in unseen])
+    episodes, decisions = (
+        int(each.sum()) for each in (frames == data.first[frames], (frames - data.first[frames]) % layout.execute == 0)
+    )
     filling = min(1, episodes * (layout.context - 1) * (layout.stride // layout.execute) / decisions)
-    return fit_curve([Sample(torch.cat(scores).cpu().numpy(), filling, 0)]), {"episodes": episodes}
+
+    def sample(settling: int, **changes: Any) -> Sample:
+        choices = []
+        for decider, own in unseen:
+            starts = thinned(data.with_latents(own), IMAGINED_STARTS // len(unseen))
+            imagined = imagine(
+                replace(decider, **changes), data, starts, goal_per_episode, IMAGINED_DECISIONS, settling
+            )
+            choices += [(choice.scores, len(choice.ranks)) for choice in imagined]
+        scores = np.concatenate([own for own, _ in choices])
+        return Sample(scores, filling, sum(planned for _, planned in choices) / len(scores))
+
+    samples = [sample(0, mode="policy")]
+    for _ in range(IMAGINED_ROUNDS * follows):
+        samples.append(sample(IMAGINED_DECISIONS, mode="gated", threshold=fit_curve(samples).threshold(fraction)))
+    return fit_curve(samples), {"episodes": episodes}

@@ -27,9 +27,11 @@ from foresightil.training.view_table import ViewTable
 
 FIRST_AGREEMENT, LAST_AGREEMENT = 0.25, 8.0
 """Weights over training. Pressed early, every keypoint settles on the one thing that is easiest to follow."""
+STILL_SECONDS, STILL_FLOOR = 1.2, 0.01
+"""The most time between a pair that is held still, and the change below which nothing is gained."""
 HEAD_WIDTH = 128
 PROJECTION_EPISODES, PROJECTION_FRAMES = 32, 16
-ROWS_PER_BATCH = 64
+ROWS_PER_BATCH, STEADY_SAMPLES = 64, 8192
 
 
 def train_encoder(
@@ -55,7 +57,9 @@ def train_encoder(
     motion = now_and_changes(state[timeline.behind(frames)][:, :, None])[:, 0]
     encoder.to(trainer.device)
     samples = (each.to(trainer.device) for each in (shifts, motion, chunks))
-    return encoder, _fit_keypoints(trainer, encoder, settings, grids, *samples)
+    frames_per_row = len(timeline.episode) / len(frames)
+    reach = max(1, round(store.manifest.spec.steps(STILL_SECONDS) / frames_per_row))
+    return encoder, _fit_keypoints(trainer, encoder, settings, reach, grids, *samples)
 
 
 def _fit_robot(encoder: Encoder, store: FeatureStore, timeline: Timeline, state: Tensor, actions: Tensor) -> Tensor:
@@ -76,12 +80,16 @@ def _fit_keypoints(
     trainer: Trainer,
     encoder: Encoder,
     settings: EncoderSettings,
+    reach: int,
     grids: ViewTable,
     shifts: Tensor,
     motion: Tensor,
     chunks: Tensor,
 ) -> dict[str, float]:
-    """Keypoints should tell what to do, redraw the scene, and stay put when the view shifts."""
+    """Keypoints should tell what to do, redraw the scene, and stay put when the view shifts.
+
+    With `stillness`, half of the pairs that should agree are up to `reach` rows apart.
+    """
     layout, views = encoder.layout, grids.views
     rows = torch.arange(len(grids), device=trainer.device)
     some = pick(rows, 2048)
@@ -94,24 +102,40 @@ def _fit_keypoints(
     def keypoints(row: Tensor, view: Tensor | int) -> Tensor:
         return encoder.visual(grids[row, view], shifts[row, view])
 
+    def sampled(at: Tensor, view: int) -> Tensor:
+        return torch.cat([keypoints(part, view) for part in at.split(ROWS_PER_BATCH)])
+
+    def soon_after(row: Tensor) -> Tensor:
+        return (row + torch.randint_like(row, 1, reach + 1)).clamp(max=len(rows) - 1)
+
+    same = settings.batch // 2 if settings.stillness else settings.batch
+
     def loss() -> Tensor:
         row = pick(rows, settings.batch)
         view = torch.randint_like(row, views)
-        row, view = row.repeat(2), torch.cat([view, (view + torch.randint_like(row, 1, views)) % views])
+        row = torch.cat([row, row[:same], soon_after(row[same:])])
+        view = torch.cat([view, (view + torch.randint_like(view, 1, views)) % views])
         places = keypoints(row, view)
         found = (places - places.mean(0)) / (places.var(0).mean() + 1e-8).sqrt()
-        agreement = FIRST_AGREEMENT * (LAST_AGREEMENT / FIRST_AGREEMENT) ** trainer.progress
+        pressure = FIRST_AGREEMENT * (LAST_AGREEMENT / FIRST_AGREEMENT) ** trainer.progress
+        apart = (found[: settings.batch] - found[settings.batch :]).square().mean(1)
+        # A root gives up on the pairs in which something moved, and presses the others to no change at all.
+        restless = (apart + STILL_FLOOR**2).sqrt().mean()
         return (
             F.smooth_l1_loss(act(torch.cat([found, motion[row]], dim=1)), chunks[row], beta=0.5)
             + redraw.loss(places, found, motion[row, : layout.state], grids[row, 0], trainer.progress)
-            + agreement * F.mse_loss(found[: settings.batch], found[settings.batch :])
+            + pressure * (apart[:same].mean() + settings.stillness * restless)
         )
 
     trainer.fit("encoder", nn.ModuleList([encoder.cameras, act, redraw]), loss, settings, len(grids))
-    plain, moved = (torch.cat([keypoints(part, view) for part in some.split(ROWS_PER_BATCH)]) for view in (0, 1))
-    encoder.fit_visual_scale(plain)
+    plain, moved = sampled(some, 0), sampled(some, 1)
+    if settings.stillness:
+        many = thinned(rows, STEADY_SAMPLES)
+        encoder.fit_steady_scale(sampled(many, 0), sampled((many + reach).clamp(max=len(rows) - 1), 0))
+    else:
+        encoder.fit_visual_scale(plain)
     if encoder.contacts:
-        later = torch.cat([keypoints(part, 0) for part in (some + 1).clamp(max=len(rows) - 1).split(ROWS_PER_BATCH)])
+        later = sampled((some + 1).clamp(max=len(rows) - 1), 0)
         encoder.contacts.fit(plain, later, motion[some, : layout.state])
     return {"view_disagreement": float((F.mse_loss(plain, moved) / (plain.var(0).mean() + 1e-8)).sqrt())}
 
@@ -154,9 +178,11 @@ def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings)
         every = spec.steps(store.manifest.settings.every)
         execute = every * max(1, round(execute / every))
     contacts = settings.contacts and bool(visual) and grid == (1, 1, 1)
+    steadied = settings.stillness and grid == (1, 1, 1)
+    dropped = max(0, visual - settings.directions * len(spec.cameras)) if steadied else 0
     stride = execute * timing.decisions_per_stride
     layout = Layout(
-        visual=2 * visual if contacts else visual,
+        visual=(2 * visual if contacts else visual) - dropped,
         state=spec.state_size,
         action=spec.action_size,
         context=timing.context,
@@ -166,6 +192,7 @@ def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings)
         grid=grid,
     )
     sizes: dict[str, Any] = {"keypoints": settings.keypoints, "width": settings.width, "contacts": contacts}
+    sizes["dropped"] = dropped
     encoder = Encoder(EncoderConfig(spec=spec, layout=layout, backbone=backbone.config if backbone else None, **sizes))
     if backbone:
         encoder.backbone = backbone

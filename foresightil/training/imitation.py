@@ -31,15 +31,15 @@ class Imitation:
         self.frames = data.imitated(self.episodes("train"))
         self._ends = data.ends_by_task(data.frames(data.experts("train")))
         self._any_end = data.ending_picker(self._ends)
-        # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
-        self._swap_goals, self._own_goals = self.goal_conditioned and not goal_per_episode, goal_per_episode
+        self._own_goals, self.aims = goal_per_episode, settings.aim > 0 and not data.layout.has_patches
 
     def episodes(self, split: str) -> list[str]:
         return [episode.id for episode in self.data.demonstrations(split) if episode.task in self.tasks]
 
     def task_goals(self) -> Latent:
         ends = dict(zip(self.data.tasks, self._ends, strict=True))
-        return torch.stack([_typical(self.data.latent(self.data.thinned(ends[task]))) for task in self.tasks])
+        endings = (self.data.latent(self.data.thinned(ends[task])) for task in self.tasks)
+        return torch.stack([each.mean(0) if self.aims else _typical(each) for each in endings])
 
     def batch(self) -> Tensor:
         return pick(self.frames, self.settings.batch)
@@ -48,10 +48,17 @@ class Imitation:
         """The contexts and the goals of these frames, drawn anew at each call."""
         data, settings = self.data, self.settings
         if self._own_goals:
-            goals = data.with_noise(data.goal_picture(self._in_hindsight(at), data.random_views(at)), settings.noise)
+            goals = data.goal_picture(self._in_hindsight(at), data.random_views(at))
+            goals = goals if self.aims else data.with_noise(goals, settings.noise)
+        elif self.aims:
+            goals = data.latent(data.last[at], data.random_views(at))
         else:
-            goals = data.latent(self._any_end(at) if self._swap_goals else data.last[at])
-        context = data.with_noise(data.context(at, data.random_views(at)), settings.noise)
+            # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
+            goals = data.latent(self._any_end(at) if self.goal_conditioned else data.last[at])
+        clean = data.context(at, data.random_views(at))
+        context = data.with_noise(clean, settings.noise)
+        if self.aims:  # the noise would drown the offset, unless the goal shares it
+            goals = goals + (context - clean)[:, -1]
         context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])  # tokens share the state
         return context, goals
 

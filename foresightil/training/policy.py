@@ -36,12 +36,15 @@ def train_policy(
         components=values if data.layout.has_patches or settings.kind == "vqbet" else min(settings.components, values),
         tasks=shown.tasks,
         goal_conditioned=shown.goal_conditioned,
+        aims=shown.aims,
         **settings.model_dump(include=AS_SET),
     )
     policy, name = Policy(config).to(trainer.device), f"policy {label}".strip()
     # A warm start keeps the components that its parent learned on. Found again, their signs may flip.
     if not trainer.inherit_buffers(name, policy, only=("to_code", "to_chunk")):
         policy.fit_components(shown.chunks(data.thinned(shown.frames)))
+    if policy.aim:
+        policy.aim.fit(data.latent(data.thinned(data.frames(data.experts("train")))), settings.aim)
     policy.goals.copy_(shown.task_goals())
     chunk_loss: Callable[[Tensor, Tensor], Tensor] = policy.velocity_loss
     if isinstance(policy.network, CodeHeads):

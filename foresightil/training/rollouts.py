@@ -1,24 +1,42 @@
-"""The policy's own episodes in the simulator, kept as play data."""
+"""A controller's own episodes in the simulator, kept as play data with their outcomes."""
 
 import numpy as np
 
-from foresightil.evaluation.closed_loop import Rollout
+from foresightil.control.decider import Decider
+from foresightil.evaluation.closed_loop import ClosedLoop, Rollout, task_of
+from foresightil.settings import RolloutSettings
 from foresightil.store.catalog import EpisodeUse
 from foresightil.store.latents import ROLLOUT_PREFIX, LatentEpisode, interpolate, observed_frames
 
 HELD_OUT_EVERY = 8
 
 
-def as_episode(number: int, rollout: Rollout, task: str, tasks: int, has_patches: bool) -> LatentEpisode:
-    """The rollout up to its last decision, after which nothing was observed. `tasks` took turns."""
-    decided_at = np.arange(len(rollout.latents)) * len(rollout.decisions[0].actions)
-    latents, observed = np.stack(rollout.latents)[:, None], observed_frames(decided_at)
-    latents = latents.astype(np.float16) if has_patches else interpolate(decided_at, latents)
+def roll_out(
+    loop: ClosedLoop, decider: Decider, purpose: str, settings: RolloutSettings, seed: int
+) -> list[LatentEpisode]:
+    starts = loop.starts(purpose, seed, settings.episodes, decider.tasks)
+    rollouts, tasks = loop.run(decider, starts, purpose, settings.noise, True), len({each.task for each in starts})
+    return [
+        _as_episode(f"{ROLLOUT_PREFIX}{purpose}-{number}", rollout, decider, held_out(number, tasks))
+        for number, rollout in enumerate(rollouts)
+    ]
+
+
+def held_out(number: int, tasks: int) -> bool:
+    """The tasks take turns, and each has its share whatever their number."""
+    return (sum(divmod(number, tasks)) + 1) % HELD_OUT_EVERY == 0
+
+
+def _as_episode(name: str, rollout: Rollout, decider: Decider, is_held_out: bool) -> LatentEpisode:
+    seen_at = np.append(np.arange(len(rollout.decisions)) * decider.executed, len(rollout.actions))
+    latents, observed = np.stack(rollout.latents)[:, None], observed_frames(seen_at)
+    latents = latents.astype(np.float16) if decider.encoder.layout.has_patches else interpolate(seen_at, latents)
     use = EpisodeUse(
-        id=f"{ROLLOUT_PREFIX}{number}",
+        id=name,
         role="play",
-        task=task,
-        split="train" if (sum(divmod(number, tasks)) + 1) % HELD_OUT_EVERY else "held_out",
+        task=task_of(rollout.start, decider),
+        split="held_out" if is_held_out else "train",
         frames=len(observed),
+        succeeded=bool(rollout.figures["success"]),
     )
-    return LatentEpisode(use, latents, np.stack(rollout.actions[: len(observed)]), observed)
+    return LatentEpisode(use, latents, np.stack([*rollout.actions, rollout.actions[-1]]), observed, rollout.goal)

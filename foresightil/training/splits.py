@@ -24,7 +24,7 @@ class Split:
         return model if self.kept else f"{model}, {self.folder.replace('-', ' ')}"
 
 
-def splits(episodes: Sequence[EpisodeUse]) -> list[Split]:
+def splits(episodes: Sequence[EpisodeUse], enough_held_out: bool | None = None) -> list[Split]:
     """First the split of the model that is kept.
 
     If too few demonstrations are held out to check it on, folds follow: models that are trained only to be checked,
@@ -32,7 +32,9 @@ def splits(episodes: Sequence[EpisodeUse]) -> list[Split]:
     """
     train = [episode.id for episode in episodes if episode.split == "train"]
     held_out = [episode for episode in episodes if episode.split == "held_out"]
-    if sum(episode.role == "expert" for episode in held_out) >= MIN_HELD_OUT:
+    if enough_held_out is None:
+        enough_held_out = sum(episode.role == "expert" for episode in held_out) >= MIN_HELD_OUT
+    if enough_held_out:
         return [Split(".", train, [episode.id for episode in held_out])]
     # Dealt out like cards, demonstrations first, so that every fold gets some whatever else is in `episodes`.
     deck = [episode.id for episode in sorted(episodes, key=lambda episode: (episode.role, episode.split))]

@@ -98,12 +98,15 @@ class Trajectories(Timeline):
         super().__init__(uses, encoder.layout, encoder.device)
         self.codec = encoder.actions
         actions, observed = [], []
+        self.given_goals: dict[str, Tensor] = {}
 
         def latents() -> Iterator[Tensor]:
             views = 0
             for episode in episodes:
                 actions.append(episode.actions.copy())
                 observed.append(episode.observed.copy())
+                if episode.goal is not None:
+                    self.given_goals[episode.use.id] = torch.from_numpy(episode.goal).to(self.device)
                 views = views or episode.latents.shape[1]
                 # A rollout has only the unshifted view.
                 yield torch.from_numpy(episode.latents.repeat(views // episode.latents.shape[1], axis=1))
@@ -143,6 +146,12 @@ class Trajectories(Timeline):
         """With the state of any other frame, since a goal may come as pictures alone."""
         latent, visual = self.latent(frames, views), self.layout.visual
         return torch.cat([latent[..., :visual], latent.roll(1, 0)[..., visual:]], dim=-1) if visual else latent
+
+    def episode_goals(self, of_tasks: Latent, goal_per_episode: bool) -> Latent:
+        """What each episode aimed at. Where goals are per episode and it was given none, that is its own ending."""
+        ends = self.last.unique()
+        goals = self.latent(ends) if goal_per_episode else of_tasks[self.task[ends]]
+        return torch.stack([self.given_goals.get(e.id, goal) for e, goal in zip(self.episodes, goals, strict=True)])
 
     def context(self, frames: Tensor, views: Tensor | None = None) -> Context:
         return self.latent(self.behind(frames), 0 if views is None else views[:, None])

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from foresightil.evaluation.statistics import worst_quarter_auroc
-from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, log_size
+from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, error_clues, log_size
 from foresightil.models.world_model import WorldModel
 from foresightil.settings import UncertaintySettings
 from foresightil.store.latents import recorded
@@ -62,7 +62,7 @@ def _train_network(
     for at in data.parts(frames):
         prediction = world_model(context := data.context(at), chunk := data.chunk(at))
         errors = error(prediction.latent, data, at)
-        found.append((context.mean(2, keepdim=True), chunk, head.clues(prediction), log_size(errors)))
+        found.append((context.mean(2, keepdim=True), chunk, error_clues(prediction, data.layout), log_size(errors)))
     context, chunk, clues, targets = map(torch.cat, zip(*found, strict=True))
     head.normalise.fit(clues)
     inputs, targets = head.inputs(context, chunk, head.normalise(clues)), targets - targets.mean()

@@ -6,6 +6,7 @@ from foresightil.bundle.layout import (
     DEFAULT_POLICY,
     EPISODES,
     LINEAGE,
+    OPTIONAL_MODELS,
     POLICIES,
     SHARED_MODELS,
     listed,
@@ -18,7 +19,7 @@ from foresightil.pipeline.stage import Stage
 from foresightil.pipeline.tracing import gather
 from foresightil.store.latents import LatentFile
 
-STAGES = ("encoder", "policy", "world_model", "value", "uncertainty", "calibrate")
+STAGES = ("encoder", "policy", "world_model", "value", "uncertainty", "outcome", "benefit", "calibrate")
 
 
 def run(stage: Stage) -> None:
@@ -28,6 +29,7 @@ def run(stage: Stage) -> None:
         raise DamagedError(f"The models were made from different runs of {name}. `foresightil run` mends that.")
     models = stage.workspace.data / "models"
     folders = {name: models / name for name in SHARED_MODELS}
+    folders |= {name: models / name for name in OPTIONAL_MODELS if (models / name / WEIGHTS).exists()}
     for file in (models / "policy").rglob(WEIGHTS):
         folders[f"{POLICIES}/{DEFAULT_POLICY if file.parent == models / 'policy' else file.parent.name}"] = file.parent
     parts = {
