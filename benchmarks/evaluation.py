@@ -37,6 +37,7 @@ def main() -> None:
     parser.add_argument("--mode", choices=MODES, action="append", help="default: all three")
     options = parser.parse_args()
     starts = seeds(EVALUATE, 2027, options.episodes)
+    their_total = our_total = 0.0
     for mode in options.mode or MODES:
         controller, began = Controller.from_pretrained(options.bundle, mode), time.perf_counter()
         theirs, switched = plain_loop(controller, starts), time.perf_counter()
@@ -49,6 +50,8 @@ def main() -> None:
             f"{same} of {len(starts)} trajectories are the same to the last digit",
             flush=True,
         )
+        their_total, our_total = their_total + 1 / their_rate, our_total + 1 / our_rate
+    print(f"these modes in turn, as `evaluate` runs them: {their_total / our_total:.1f} times")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from foresightil.files import hash_file, hash_files, hash_value
 from foresightil.params_file import assign
 from foresightil.pipeline.curation import exclude_episodes
 from foresightil.pipeline.driver import run_pipeline
+from foresightil.pipeline.graph import leading_to, read_graph
 from foresightil.pipeline.intake import add_source
 from foresightil.pipeline.stage import run_stage
 from foresightil.spec import ACTION, STATE
@@ -87,7 +88,7 @@ def test_the_weights_depend_on_an_episode_just_where_the_audit_says(reacher, rea
     (state, action), pixels = store.steps(episode), store.record(episode).pixels
     (store.folder / episode.entry / "entry.json").unlink()
     finish_entry(store.folder / episode.entry, {STATE: state + 0.1, ACTION: action}, pixels)
-    for name in ("features", "encoder", "latents", "policy", "rollouts", *MODELS[2:], "calibrate", "bundle"):
+    for name in leading_to(read_graph(reacher_copy), "bundle")[2:]:
         run_stage(reacher_copy, name)
     differing = difference(subject(reacher_copy), subject(reacher))
     assert list(differing["weights"]) == uses(audited, episode)["used_by"]

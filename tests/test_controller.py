@@ -46,14 +46,14 @@ def test_the_gate_plans_at_one_or_above_and_while_the_context_fills(bundle):
     ("options", "planned"),
     [
         ({"mode": "policy"}, 0),
-        ({"mode": "plan"}, 15),
+        ({"mode": "plan"}, 30),
         ({"mode": "gated", "fraction": 0}, 1),
-        ({"mode": "gated", "fraction": 1}, 15),
+        ({"mode": "gated", "fraction": 1}, 30),
     ],
 )
 def test_modes_and_fraction_are_chosen_at_load_time(bundle, options, planned):
     _, decisions = drive(Controller.from_pretrained(bundle, **options))
-    assert (len(decisions), sum(decision.planned for decision in decisions)) == (15, planned)
+    assert (len(decisions), sum(decision.planned for decision in decisions)) == (30, planned)
 
 
 def test_without_a_mode_the_bundle_uses_its_own(bundle):
@@ -64,7 +64,7 @@ def test_without_a_mode_the_bundle_uses_its_own(bundle):
 
 def test_planning_over_one_candidate_is_the_policy(bundle):
     alone, _ = drive(Controller.from_pretrained(bundle, mode="policy"), steps=24)
-    planned, decisions = drive(Controller.from_pretrained(bundle, mode="plan", candidates=1, horizon=2), steps=24)
+    planned, decisions = drive(Controller.from_pretrained(bundle, mode="plan", candidates=1, horizon=1), steps=24)
     assert np.allclose(alone, planned, atol=0.01)
     assert decisions[0].values.shape == (1,)
 
@@ -74,7 +74,7 @@ def test_select_action_decide_and_a_batch_of_simulators_agree(bundle):
     stepwise, _ = drive(controller, steps=16)
     world, chunks = PushT(5), []
     controller.reset(seed=5)
-    for _ in range(2):
+    for _ in range(4):
         chunks.append(controller.decide(world.observe()).actions)
         for action in chunks[-1]:
             world.step(action)

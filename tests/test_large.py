@@ -187,7 +187,8 @@ def test_it_learns_from_rollouts_and_is_evaluated_in_the_simulator(tmp_path):
     assert read_json(workspace.data / "reports/evaluation/metrics.json")["plan"]["planned"] == 1
     rollout, _ = LatentFile(workspace.data / "rollouts")
     # 15 steps became 16, which lead from one encoded frame to another.
-    assert np.flatnonzero(rollout.observed).tolist() == [16 * number for number in range(len(rollout.latents))]
+    last = rollout.use.frames - 1
+    assert np.flatnonzero(rollout.observed).tolist() == [*range(0, last, 16), last]
 
 
 def test_the_policy_and_the_value_read_where_a_thing_is_from_the_patches(trainer):

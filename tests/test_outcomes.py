@@ -1,5 +1,7 @@
 """Aiming at the exact goal, and learning from success flags, on problems whose answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,19 +9,20 @@ from helpers import foresightil, foresightil_json, reaching
 from test_learning import DEVICE, POLICY, trainer, trajectories  # noqa: F401
 
 from foresightil import Controller
+from foresightil.evaluation.closed_loop import ClosedLoop, run_episodes
 from foresightil.files import read_json
 from foresightil.models.base import Layout
 from foresightil.models.encoder import Encoder, EncoderConfig
 from foresightil.pipeline.driver import run_pipeline
 from foresightil.pipeline.intake import add_source
-from foresightil.settings import OutcomeSettings
+from foresightil.settings import OutcomeSettings, RolloutSettings
 from foresightil.spec import IMAGE, STATE, RobotSpec
 from foresightil.store.catalog import build_catalog
 from foresightil.store.latents import LatentFile
 from foresightil.store.source_list import SourceList
 from foresightil.training.outcome import train_outcome
 from foresightil.training.policy import train_policy
-from foresightil.training.rollouts import held_out
+from foresightil.training.rollouts import held_out, roll_out
 
 # ruff: noqa: F811
 OUTCOME = OutcomeSettings(steps=200, width=32, discount=0.7)
@@ -53,6 +56,11 @@ def test_the_steady_latent_leads_with_what_rests_and_not_with_what_varies_most()
     latents = (now - encoder.visual_mean) @ encoder.visual_scale
     explained = thing @ torch.linalg.lstsq(thing, latents).solution
     assert explained.var(0).sum() > 0.95 * latents.var(0).sum()
+
+    earlier = encoder.visual_scale.clone()
+    encoder.visual_scale.copy_(-earlier.roll(1, 1))  # as a warm start may find it again
+    encoder.keep_axes(now, earlier)
+    assert torch.allclose((now - encoder.visual_mean) @ encoder.visual_scale, latents, atol=0.05)
 
 
 def test_a_policy_that_aims_goes_on_to_the_middle_of_where_its_demonstrators_stopped(trainer):
@@ -96,6 +104,18 @@ def test_flags_that_are_few_or_tell_nothing_are_not_used(trainer, failing, check
     assert (learned.model, "held_out_auroc" in learned.metrics) == (None, checked)
 
 
+def test_rollouts_are_flagged_once_any_succeeds(pusht):
+    decider = Controller.from_pretrained(pusht / "data/bundle", "policy").decider
+
+    class EveryOtherSucceeds(ClosedLoop):
+        def run(self, decider, starts, *_):
+            rollouts = run_episodes(decider, "pusht", starts, keep_latents=True)
+            return [replace(each, figures={"success": number % 2}) for number, each in enumerate(rollouts)]
+
+    episodes = roll_out(EveryOtherSucceeds("pusht", None), decider, "practice", RolloutSettings(episodes=2), 0)
+    assert [episode.use.succeeded for episode in episodes] == [False, True]
+
+
 @pytest.mark.parametrize("tasks", [1, 2, 4, 8])
 def test_every_task_has_rollouts_both_held_out_and_not(tasks):
     for task in range(tasks):
@@ -123,11 +143,11 @@ def test_marked_trials_reach_the_planner_and_the_audit(reacher_copy, tmp_path):
         assert ("outcome" in episode["used_by"]) == bool(trial and trial.split == "train")
 
 
-def test_practice_keeps_each_ending_and_its_flag_and_counts_its_steps(pusht_copy):
-    printed = foresightil(pusht_copy, "run", "outcome", "--set", "practice.episodes=3").stderr
-    assert "Outcomes are not used" in printed
+def test_practice_keeps_each_ending_and_counts_its_steps(pusht_copy):
+    foresightil(pusht_copy, "run", "outcome", "--set", "practice.episodes=3")
     episodes = [*LatentFile(pusht_copy / "data/rollouts"), *LatentFile(pusht_copy / "data/practice")]
     assert len({episode.use.id for episode in episodes}) == 7
-    assert all(each.observed[-1] and each.use.succeeded == (each.use.frames <= 300) for each in episodes)
+    # This policy is barely trained, and failures alone do not show that a simulator reports success.
+    assert all((each.observed[-1], each.use.frames, each.use.succeeded) == (True, 301, None) for each in episodes)
     steps = read_json(pusht_copy / "data/models/outcome/metrics.json")["simulator_steps"]
     assert steps == sum(len(episode.actions) - 1 for episode in episodes)

@@ -32,7 +32,7 @@ def model_card(
     paragraphs = [
         f"# {literal(repo.partition('/')[2])}",
         "A ForesightIL controller: an imitation policy proposes action chunks, a latent world model imagines their "
-        "outcomes, a goal value picks the best, and an uncertainty gate decides when that search is worth its time. "
+        "outcomes, a goal value picks the best, and a gate decides when that search is worth its time. "
         f"This is version {publication.version}, bundle `{publication.bundle[:HASH_SHOWN]}`.",
         *_use(repo, publication, inventory, calibration, lineage.settings["goals"] == "per_episode"),
         *_robot(inventory),

@@ -162,6 +162,7 @@ class Controller:
         with self._threads():
             session = self.decider.start(seed, task, None if goal is None else self._seen_goal(goal))
         self.finish()
+        task = self.default_goal if task is None and goal is None else task
         self._session, self._about = session, {"task": task, "seed": None if seed is None else int(seed)}
 
     def finish(self, success: bool | None = None) -> Path | None:

@@ -91,6 +91,14 @@ class Encoder(Model[EncoderConfig]):
         noises = noises.clamp(min=1e-6)
         self.visual_scale.copy_((white @ steady * (noises[0] / noises) ** 0.25)[:, : self.visual_scale.shape[1]])
 
+    def keep_axes(self, keypoints: Float[Tensor, "batch visual"], earlier_scale: Tensor) -> None:
+        """Turn the latent as near to an earlier one as it goes. Directions that are found again may flip or swap."""
+        new, old = (
+            (keypoints - self.visual_mean) @ scale.to(keypoints) for scale in (self.visual_scale, earlier_scale)
+        )
+        left, _, right = torch.linalg.svd((new.T @ old).cpu())
+        self.visual_scale.copy_(self.visual_scale @ (left @ right).to(keypoints))
+
     def visual(
         self,
         projected: Float[Tensor, "batch cameras side side principal"],

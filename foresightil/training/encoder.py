@@ -132,6 +132,8 @@ def _fit_keypoints(
     if settings.stillness:
         many = thinned(rows, STEADY_SAMPLES)
         encoder.fit_steady_scale(sampled(many, 0), sampled((many + reach).clamp(max=len(rows) - 1), 0))
+        if trainer.parent:
+            encoder.keep_axes(plain, Encoder.load(trainer.parent, trainer.device).visual_scale)
     else:
         encoder.fit_visual_scale(plain)
     if encoder.contacts:

@@ -36,12 +36,12 @@ def train_outcome(
     trainer: Trainer, data: Trajectories, policy: Policy | Fusion, settings: OutcomeSettings, goal_per_episode: bool
 ) -> Learned:
     goals = data.episode_goals(policy.goals, goal_per_episode)
-    # A recording does not keep a goal of its own, so only one that got there shows it.
+    # A recording does not keep a goal of its own, and its ending in that place would give its flag away.
     flagged = [
         episode
         for episode in data.episodes
         if episode.succeeded is not None and episode.task in data.tasks
-        if episode.succeeded or episode.id in data.given_goals or not goal_per_episode
+        if episode.id in data.given_goals or not goal_per_episode
     ]
     successes, failures = _counts(flagged)
     metrics: dict[str, float] = {"successes": successes, "failures": failures}

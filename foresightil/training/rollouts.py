@@ -16,8 +16,10 @@ def roll_out(
 ) -> list[LatentEpisode]:
     starts = loop.starts(purpose, seed, settings.episodes, decider.tasks)
     rollouts, tasks = loop.run(decider, starts, purpose, settings.noise, True), len({each.task for each in starts})
+    # Without one success, the simulator may simply not report any.
+    judged = any(each.figures["success"] for each in rollouts)
     return [
-        _as_episode(f"{ROLLOUT_PREFIX}{purpose}-{number}", rollout, decider, held_out(number, tasks))
+        _as_episode(f"{ROLLOUT_PREFIX}{purpose}-{number}", rollout, decider, held_out(number, tasks), judged)
         for number, rollout in enumerate(rollouts)
     ]
 
@@ -27,7 +29,7 @@ def held_out(number: int, tasks: int) -> bool:
     return (sum(divmod(number, tasks)) + 1) % HELD_OUT_EVERY == 0
 
 
-def _as_episode(name: str, rollout: Rollout, decider: Decider, is_held_out: bool) -> LatentEpisode:
+def _as_episode(name: str, rollout: Rollout, decider: Decider, is_held_out: bool, judged: bool) -> LatentEpisode:
     seen_at = np.append(np.arange(len(rollout.decisions)) * decider.executed, len(rollout.actions))
     latents, observed = np.stack(rollout.latents)[:, None], observed_frames(seen_at)
     latents = latents.astype(np.float16) if decider.encoder.layout.has_patches else interpolate(seen_at, latents)
@@ -37,6 +39,6 @@ def _as_episode(name: str, rollout: Rollout, decider: Decider, is_held_out: bool
         task=task_of(rollout.start, decider),
         split="held_out" if is_held_out else "train",
         frames=len(observed),
-        succeeded=bool(rollout.figures["success"]),
+        succeeded=bool(rollout.figures["success"]) if judged else None,
     )
     return LatentEpisode(use, latents, np.stack([*rollout.actions, rollout.actions[-1]]), observed, rollout.goal)

@@ -21,6 +21,10 @@ def run(stage: Stage) -> None:
             f"  Outcomes are not used: that takes {MIN_OF_EACH} successes and as many failures to train on, and "
             f"there are {metrics['successes']} and {metrics['failures']}."
         )
+    if left_out := sum(e.succeeded is not None for e in data.episodes) - metrics["successes"] - metrics["failures"]:
+        console.print(
+            f"  Left out {left_out} of the outcomes: their task has no demonstrations, or their goal is unknown."
+        )
     trained_on = learned.parts[0].train if learned.model else ()
     with work.saving(metrics, trained_on, unseen(learned.parts)) as folder:
         if learned.model:
