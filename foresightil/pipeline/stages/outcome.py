@@ -19,7 +19,7 @@ def run(stage: Stage) -> None:
     elif not learned.model and metrics["successes"] + metrics["failures"]:
         console.print(
             f"  Outcomes are not used: that takes {MIN_OF_EACH} successes and as many failures to train on, and "
-            f"there are {metrics['successes']} and {metrics['failures']}."
+            f"there are {metrics['successes']} and {metrics['failures']}, counting those that are held out."
         )
     if left_out := sum(e.succeeded is not None for e in data.episodes) - metrics["successes"] - metrics["failures"]:
         console.print(
