@@ -170,7 +170,7 @@ def test_only_new_episodes_may_come_between_a_run_and_its_publication(hub, learn
 
 def test_the_command_compares_scores_on_the_same_starts(pusht, pusht_copy, request):
     workspace = Workspace(pusht_copy)
-    record_source(workspace, 6, "expert")
+    record_source(workspace, 14, "expert")
     run_pipeline(workspace, "bundle", ["dataset.held_out=0.5"])
     hub = request.getfixturevalue("hub")  # only now, since it hides the cached backbone
     bundle = pusht / "data/bundle"

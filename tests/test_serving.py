@@ -4,7 +4,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 import threading
 import time
 from http.client import HTTPConnection
@@ -54,9 +53,9 @@ def starts_episode(reply):
 
 def test_the_real_openpi_client_gets_the_in_process_actions(controller, tmp_path):
     uv = os.environ.get("UV") or shutil.which("uv") or pytest.fail("This test needs uv: `uv run pytest`.")
-    # The client imports typing_extensions, and does not declare it.
+    # The client imports typing_extensions, and does not declare it. Its NumPy 1 is built only for older Pythons.
     needs = ["--with", "openpi-client==0.1.2", "--with", "typing-extensions"]
-    command = [uv, "run", "--no-project", "--isolated", "--python", sys.executable, *needs, "python"]
+    command = [uv, "run", "--no-project", "--isolated", "--python", ">=3.9,<3.13", *needs, "python"]
     np.savez(tmp_path / "frames.npz", **EPISODE)
     with serving(controller, ServerOptions(port=0, api_key="s3cret")) as port:
         script = [Path(__file__).with_name("stock_client.py"), str(port), "s3cret", tmp_path / "frames.npz"]
