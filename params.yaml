@@ -103,6 +103,8 @@ planner:
   pessimism: 0.5 # weight of the world models' disagreement against the value
   arrival: 6.0 # with policy.aim, the weight of being at the exact goal
   success: 4.0 # weight of what was learned from outcomes, if anything was
+  impatience: 40.0 # weight of leaving places where the episode has lingered
+  persistence: 0.64 # share of a candidate's noise that all its chunks have
   follow: true # the policy goes on with the last plan until the next is made
   rank_by: sum # the value at every imagined state, or the last
 practice: # planned episodes in the simulator
@@ -126,6 +128,7 @@ benefit: # learns where a search beats the proposal
 gate:
   fraction: 0.3 # p, the share of decisions that plan
   signal: benefit # benefit of a search, error of the world model, or random
+  accumulate: true # add the signal up from one plan to the next; suits planner.follow
   episodes: 100 # per closed-loop calibration round
 evaluation:
   episodes: 100

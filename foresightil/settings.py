@@ -189,6 +189,8 @@ class PlannerSettings(Section):
     pessimism: Weight = Field(2.0, description="weight of the world models' disagreement against the value")
     arrival: Weight = Field(6.0, description="with policy.aim, the weight of being at the exact goal")
     success: Weight = Field(4.0, description="weight of what was learned from outcomes, if anything was")
+    impatience: Weight = Field(0.0, description="weight of leaving places where the episode has lingered")
+    persistence: float = Field(0.0, ge=0, le=1, description="share of a candidate's noise that all its chunks have")
     follow: bool = Field(False, description="the policy goes on with the last plan until the next is made")
     rank_by: Literal["sum", "terminal"] = Field("sum", description="the value at every imagined state, or the last")
 
@@ -196,6 +198,7 @@ class PlannerSettings(Section):
 class GateSettings(Section):
     fraction: float = Field(0.3, ge=0, le=1, description="p, the share of decisions that plan")
     signal: Signal = Field("benefit", description="benefit of a search, error of the world model, or random")
+    accumulate: bool = Field(False, description="add the signal up from one plan to the next; suits planner.follow")
     episodes: Episodes = Field(200, description="per closed-loop calibration round")
 
 

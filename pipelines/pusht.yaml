@@ -11,5 +11,5 @@ encoder: {redraw: spots, stillness: 1.0, keypoints: 16, steps: 2500, batch: 32, 
 policy: {aim: 0.12, width: 128, steps: 6000, distill_steps: 900, weight_decay: 0.3, noise: 0.025, history_noise: 0.25}
 world_model: {width: 96, steps: 5000, weight_decay: 0.03, rollout_share: 0.4}
 value: {width: 64, discount: 0.92}
-planner: {candidates: 32, horizon: 7, pessimism: 0.5, follow: true}
-gate: {episodes: 100}
+planner: {candidates: 32, horizon: 7, pessimism: 0.5, impatience: 40.0, persistence: 0.64, follow: true}
+gate: {accumulate: true, episodes: 100}

@@ -19,6 +19,17 @@ def test_the_threshold_plans_the_fraction_counting_the_context_filling(fraction,
     assert filling + (1 - filling) * (threshold <= SCORES).mean() == pytest.approx(fraction, abs=0.005)
 
 
+@pytest.mark.parametrize("fraction", [0.05, 0.25, 0.5, 0.9])
+def test_an_accumulating_gate_plans_the_fraction_while_its_signal_drifts(fraction):
+    signals = np.exp(0.7 * np.sin(np.arange(5000) / 8)) * SCORES**0.15
+    threshold = fit_curve([Sample(signals, 0, planned=0, accumulate=True)]).threshold(fraction)
+    total, planned = 0, []
+    for signal in signals:
+        planned.append((total := total + signal) >= threshold)
+        total *= total < threshold
+    assert np.mean(planned) == pytest.approx(fraction, abs=0.02)
+
+
 @pytest.mark.parametrize("fraction", [0.1, 0.3, 0.7])
 def test_the_curve_allows_for_planning_changing_the_scores(fraction):
     def scores(planned):

@@ -83,6 +83,33 @@ def test_after_a_search_the_policy_goes_on_with_the_winner_until_it_runs_out(par
     assert (min(forward[1:3]) > 0.9) == follow
 
 
+def test_a_gate_that_accumulates_plans_where_one_that_does_not_never_would(parts):
+    data, _, decider = parts
+
+    def choices(**changes):
+        gated = replace(decider, **{"mode": "gated", "signal": "random", "threshold": 2.0} | changes)
+        session = gated.start(0)
+        return [gated.choose(at(0.3, data), [session]) for _ in range(40)][1:]
+
+    assert not any(choice.ranks for choice in choices())
+    for mode in ("gated", "policy"):
+        total, reached_at = 0, []
+        for choice in choices(accumulate=True, mode=mode):
+            total += choice.signals[0]
+            assert choice.scores[0] == pytest.approx(total)
+            assert bool(choice.ranks) == (total >= 2 and mode == "gated")
+            reached_at.append(total >= 2)
+            total *= total < 2
+        assert 6 < sum(reached_at) < 12
+
+
+def test_persistent_noise_keeps_its_spread_and_is_shared_along_a_candidate(parts):
+    decider = replace(parts[2], planner=PlannerSettings(horizon=2, persistence=0.6, temperature=0.5))
+    noise = decider._candidates([np.random.default_rng(0)], 4000)[0, :, :, 0]
+    assert noise.std() == pytest.approx(0.5, abs=0.02)
+    assert noise.T.corrcoef()[0, 1] == pytest.approx(0.6, abs=0.04)
+
+
 def test_the_signal_is_a_setting_that_retrains_nothing(reacher_copy):
     def scores():
         controller, (episode,) = Controller.from_pretrained(reacher_copy.data / "bundle", "gated"), reached([77])

@@ -136,7 +136,7 @@ def test_what_a_cuda_graph_captures_never_reads_a_value_or_leaves_its_device(fix
     )
     assert bundle.encoder.see(*[pixels] * len(bundle.encoder.heads)).shape == (1, layout.tokens * layout.visual)
     models, goals = (bundle.policy, judges, bundle.calibration.planner), (bundle.policy.goals, judges.value.goals)
-    chunk, ranks = plan(*models, context, *goals, noise)
+    chunk, ranks = plan(*models, context, *goals, None, noise)
     assert (ranks.shape, expected_error(judges, context, chunk).shape) == ((1, 8), (1,))
     assert expected_benefit(*models, context, chunk, *goals, ranks[:, 0]).shape == (1,)
 

@@ -34,7 +34,7 @@ class Mover:
         return noise
 
 
-def first_moves(moves, goals, world=None, aim=None, outcome=None, **settings):
+def first_moves(moves, goals, world=None, aim=None, outcome=None, past=(), **settings):
     noise = torch.tensor(moves, dtype=torch.float32).expand(len(goals), -1, -1)[..., None, None]
     start, goals = torch.zeros(len(goals), 2, 1, 1), torch.tensor(goals, dtype=torch.float32)[:, None]
     chunks, _ = plan(
@@ -44,6 +44,7 @@ def first_moves(moves, goals, world=None, aim=None, outcome=None, **settings):
         start,
         goals[:, None],
         goals,
+        torch.tensor(past, dtype=torch.float32).view(1, -1, 1, 1).expand(len(goals), -1, -1, -1) if past else None,
         noise,
     )
     return chunks.flatten().tolist()
@@ -80,3 +81,10 @@ def test_outcomes_outweigh_the_value_where_they_disagree():
 
     assert first_moves([[2, 0], [1, 0]], goals=[2]) == [2]
     assert first_moves([[2, 0], [1, 0]], goals=[2], outcome=succeeds_at_one) == [1]
+
+
+def test_impatience_takes_a_detour_from_where_the_episode_has_lingered_unless_that_is_the_goal():
+    moves, hovering, passing = [[0, 0], [-0.5, 0]], [0] * 10, range(-9, 1)
+    assert first_moves(moves, goals=[5], past=hovering) == [0]
+    assert first_moves(moves, goals=[5, 0], past=hovering, impatience=2.0) == [-0.5, 0]
+    assert first_moves(moves, goals=[5], past=passing, impatience=2.0) == [0]

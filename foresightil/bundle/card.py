@@ -153,6 +153,8 @@ def _gate(calibration: Mapping[str, Any], metrics: Mapping[str, float]) -> Itera
     thresholds, planner = calibration["thresholds"], calibration["planner"]
     tenths, where = range(1, 10), "in closed loop" if calibration["simulator"] else "that the world model never saw"
     signal = SIGNALS[calibration.get("signal", "error")]
+    if calibration.get("accumulate"):
+        signal += ", added up since the last plan,"
     yield "## The gate"
     yield (
         f"A gated controller plans, over {planner['candidates']} candidates of {planner['horizon']} chunks, when "

@@ -54,6 +54,7 @@ class Curve(Config):
 class Calibration(Curve):
     fraction: float
     signal: Signal = "error"
+    accumulate: bool = False
     planner: PlannerSettings
     simulator: str | None
     """Where the curve was measured in closed loop, or None for held-out episodes."""

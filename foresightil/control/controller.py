@@ -64,6 +64,7 @@ class Controller:
             planner=validate(PlannerSettings, planner, "these options"),
             threshold=calibration.threshold(self.fraction),
             signal=calibration.signal,
+            accumulate=calibration.accumulate,
             deadline=deadline,
             named_goals=bundle.goals,
             graphs=Graphs(cuda_graphs),

@@ -14,6 +14,7 @@ from torch import Tensor
 from foresightil.bundle.parts import Lookahead
 from foresightil.control.gate import Proposal, expected_benefit, expected_error
 from foresightil.control.graphs import Graphs
+from foresightil.control.lingering import no_past, visited
 from foresightil.control.planner import plan
 from foresightil.errors import ObservationError, SettingsError
 from foresightil.models.base import Chunk, Context, Latent
@@ -42,12 +43,14 @@ class Decision:
     Of n specialists, number k makes the candidates k, k + n and so on, and the proposal is the first of its task's.
     """
     score: float | None
-    """The gate's signal on the policy's proposal. None while the context fills, and in plan mode."""
+    """`signal`, or where the gate accumulates, its sum since the last plan."""
     late: bool
     """It would have planned, but for the deadline. These are the policy's own actions."""
     limited: bool
     """The actions were slowed to the largest step of the demonstrations."""
     seconds: float
+    signal: float | None = None
+    """The gate's, on the policy's proposal. None while the context fills, and in plan mode."""
 
 
 @dataclass
@@ -62,12 +65,15 @@ class Session:
     # Two streams, so that on one seed every mode sees the same proposals' noise.
     proposals: np.random.Generator
     candidates: np.random.Generator
+    past: Tensor
     path: Tensor | None = None
     """The pose at the last decision, then the actions that were executed."""
     course: Tensor | None = None
     """The noise behind each chunk of the plan that is being followed."""
     followed: int = 0
     """The steps that were executed since it was made."""
+    forgone: float = 0
+    """The sum of the gate's signal since then, if it accumulates."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,7 @@ class Choice:
     context: Context
     chunks: Chunk
     proposal: Proposal | None
+    signals: list[float | None]
     scores: list[float | None]
     late: list[int]
     ranks: dict[int, np.ndarray]
@@ -95,6 +102,7 @@ class Decider:
     planner: PlannerSettings = PlannerSettings()  # noqa: RUF009
     threshold: float = math.inf
     signal: Signal = "benefit"
+    accumulate: bool = False
     steps: int | None = None
     """Executed for each decision, if not as many as in training."""
     deadline: float | None = None
@@ -136,7 +144,8 @@ class Decider:
     def session(self, seed: int | None, task: int, goal: Tensor, embedding: Tensor | None) -> Session:
         history: deque[Tensor] = deque(maxlen=(self.encoder.layout.context - 1) * self._spacing + 1)
         for_proposals, for_candidates = np.random.default_rng(seed).spawn(2)
-        return Session(task, goal, embedding, history, for_proposals, for_candidates)
+        past = no_past(goal, kept=self.planner.impatience > 0)
+        return Session(task, goal, embedding, history, for_proposals, for_candidates, past)
 
     @torch.inference_mode()
     def decide(
@@ -158,6 +167,7 @@ class Decider:
                 late=row in choice.late,
                 limited=limited,
                 seconds=time.perf_counter() - began,
+                signal=choice.signals[row],
             )
             for row, (chunk, limited) in enumerate(safe)
         ]
@@ -166,13 +176,14 @@ class Decider:
         """All of a decision that lies between the encoder and the robot's units. No search goes on past `until`."""
         for session, latent in zip(sessions, latents, strict=True):
             session.history.append(latent)
+            session.past = visited(session.past, latent)
         context = torch.stack([self._context(session) for session in sessions])
         goals = torch.stack([session.goal for session in sessions])
         noise = self.policy.config.temperature * self._noise([session.proposals for session in sessions])
         courses = [self._course(session, own) for session, own in zip(sessions, noise, strict=True)]
 
         proposal, layout = None, self.encoder.layout
-        scores: list[float | None] = [None] * len(sessions)
+        signals: list[float | None] = [None] * len(sessions)
         # Always planning needs no proposal of its own, unless to fall back on: it is the first candidate.
         if self.mode == "plan" and self.deadline is None:
             chunks = noise.new_empty(len(noise), layout.chunk, layout.action)
@@ -182,14 +193,18 @@ class Decider:
         if self.lookahead and self.mode != "plan":
             left = noise.new_tensor([(len(course) - 1) / self.planner.horizon for course in courses])
             proposal = Proposal(context, chunks.clone(), goals, _embeddings(sessions), left)
-            found = zip(self._scores(proposal, sessions), sessions, strict=True)
-            scores = [score if len(each.history) == each.history.maxlen else None for score, each in found]
+            found = zip(self._signals(proposal, sessions), sessions, strict=True)
+            signals = [signal if len(each.history) == each.history.maxlen else None for signal, each in found]
 
-        choice = Choice(context, chunks, proposal, scores, [], {}, {})
+        scores = [None if own is None else own + each.forgone for own, each in zip(signals, sessions, strict=True)]
+        choice = Choice(context, chunks, proposal, signals, scores, [], {}, {})
         if rows := [row for row, score in enumerate(scores) if self._plans(score)]:
             self._plan(choice, rows, [sessions[row] for row in rows], [courses[row] for row in rows], until)
-        for session in sessions:
+        for row, (session, score) in enumerate(zip(sessions, scores, strict=True)):
             session.followed += self.executed
+            # The policy alone starts again where a gated controller would, so that its scores show when that is.
+            carried = row not in choice.ranks and (row in choice.late or (score or 0) < self.threshold)
+            session.forgone = score if score and self.accumulate and carried else 0
         return choice
 
     def _safe(self, wanted: Tensor, states: Tensor, sessions: Sequence[Session]) -> list[tuple[np.ndarray, bool]]:
@@ -215,7 +230,7 @@ class Decider:
         done = session.followed // self.encoder.layout.stride
         return fresh[None] if session.course is None or done >= len(session.course) else session.course[done:]
 
-    def _scores(self, proposal: Proposal, sessions: Sequence[Session]) -> list[float]:
+    def _signals(self, proposal: Proposal, sessions: Sequence[Session]) -> list[float]:
         assert self.lookahead
         if self.signal == "random":
             return [session.candidates.random() for session in sessions]
@@ -242,14 +257,13 @@ class Decider:
         assert self.lookahead
         sources = len(members(self.policy))
         count = sources * math.ceil(self.planner.candidates / sources)
-        noise = self._noise([session.candidates for session in sessions], count, self.planner.horizon)
-        noise.mul_(self.planner.temperature)
+        noise = self._candidates([session.candidates for session in sessions], count)
         for own, session, course in zip(noise, sessions, courses, strict=True):
             own[session.task % sources, : len(course)] = course
         goals = torch.stack([session.goal for session in sessions])
         fixed, inputs = (
             (self.policy, self.lookahead, self.planner),
-            (choice.context[rows], goals, _embeddings(sessions)),
+            (choice.context[rows], goals, _embeddings(sessions), torch.stack([session.past for session in sessions])),
         )
         search = partial(plan, *fixed)
         if graph := self.graphs.find(fixed, search, (*inputs, noise)):
@@ -287,6 +301,13 @@ class Decider:
         """Latents one stride apart. Before there are enough, the first stands in, as it did in training."""
         ages, newest = range(self.encoder.layout.context)[::-1], len(session.history) - 1
         return torch.stack([session.history[max(0, newest - age * self._spacing)] for age in ages])
+
+    def _candidates(self, streams: list[np.random.Generator], count: int) -> Tensor:
+        """Their noise. Drawn afresh for each chunk, it averages out, and all candidates go much the same way."""
+        noise, shared = self._noise(streams, count, self.planner.horizon), self.planner.persistence
+        if shared:
+            noise = math.sqrt(1 - shared) * noise + math.sqrt(shared) * self._noise(streams, count, 1)
+        return noise.mul_(self.planner.temperature)
 
     def _noise(self, streams: list[np.random.Generator], *shape: int) -> Tensor:
         draws = [stream.standard_normal((*shape, self.policy.noise_size), np.float32) for stream in streams]

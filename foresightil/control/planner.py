@@ -2,12 +2,14 @@
 
 import math
 import time
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from foresightil.bundle.parts import Lookahead
+from foresightil.control.lingering import Past, lingering
 from foresightil.models.base import Chunk, Context, Latent, Scores
 from foresightil.models.fusion import Fusion
 from foresightil.models.layers import advanced
@@ -17,6 +19,17 @@ from foresightil.models.world_model import Prediction
 from foresightil.settings import PlannerSettings
 
 type Ranks = Float[Tensor, "batch candidates"]
+type Noise = Float[Tensor, "batch candidates horizon components"]
+
+
+class Search(NamedTuple):
+    """What was imagined. Each list has an entry for each chunk of the horizon, with a row for each candidate."""
+
+    chunks: list[Chunk]
+    predictions: list[Prediction]
+    values: Ranks
+    doubts: Ranks
+    ranks: Ranks
 
 
 def plan(
@@ -26,10 +39,29 @@ def plan(
     context: Context,
     goal: Latent,
     goal_embedding: Embedding,
-    noise: Float[Tensor, "batch candidates horizon components"],
+    past: Past,
+    noise: Noise,
     until: float = math.inf,
 ) -> tuple[Chunk, Ranks] | None:
-    """The best candidate's first chunk, and every candidate's rank. All candidates run in one batch.
+    """The best candidate's first chunk, and every candidate's rank."""
+    if not (found := search(policy, lookahead, settings, context, goal, goal_embedding, past, noise, until)):
+        return None
+    first_chunks, ranks = found.chunks[0].unflatten(0, noise.shape[:2]), found.ranks
+    return first_chunks[torch.arange(len(ranks), device=ranks.device), ranks.argmax(1)], ranks
+
+
+def search(
+    policy: Policy | Fusion,
+    lookahead: Lookahead,
+    settings: PlannerSettings,
+    context: Context,
+    goal: Latent,
+    goal_embedding: Embedding,
+    past: Past,
+    noise: Noise,
+    until: float = math.inf,
+) -> Search | None:
+    """All candidates run in one batch.
 
     None, as soon as it is clear that the search would go on past `until`, a time of `perf_counter`.
     """
@@ -52,14 +84,19 @@ def plan(
     imagined = Prediction(*map(torch.cat, zip(*predictions, strict=True)))
     valued = horizon if settings.rank_by == "sum" else 1
     values = worth(policy, lookahead, settings, imagined.latent[-valued * len(goal) :], goal, goal_embedding)
-    values = values.view(valued, -1)
-    doubts = world_model.doubt(imagined).view(horizon, -1)
-    ranks = (values.mean(0) - settings.pessimism * doubts.mean(0)).view(batch, candidates)
+    values = values.view(valued, -1).mean(0).view(batch, candidates)
+    doubts = world_model.doubt(imagined).view(horizon, -1).mean(0).view(batch, candidates)
+    ranks = values - settings.pessimism * doubts
+    if settings.impatience:
+        places = imagined.latent.unflatten(0, (horizon, batch, candidates)).transpose(0, 1).flatten(1, 2)
+        # At the goal it should stay.
+        unfinished = (-lookahead.value(past[:, -1], goal_embedding[::candidates])).clamp(max=1)
+        stays = lingering(places, past).view(batch, horizon, candidates).mean(1)
+        ranks = ranks - settings.impatience * unfinished[:, None] * stays
     if isinstance(policy, Fusion):
         gaps = distance(lookahead.value.goals, goal_embedding[::candidates, None])
-        ranks = _across_specialists(ranks, values.mean(0).view_as(ranks), gaps)
-    first_chunks = chunks[0].unflatten(0, (batch, candidates))
-    return first_chunks[torch.arange(batch, device=ranks.device), ranks.argmax(1)], ranks
+        ranks = _across_specialists(ranks, values, gaps)
+    return Search(chunks, predictions, values, doubts, ranks)
 
 
 def worth(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import Any, Self
 
 import numpy as np
@@ -21,28 +22,38 @@ from foresightil.training.trajectories import Trajectories
 FRACTIONS = np.linspace(0, 1, 101)
 ROUNDS = 2
 IMAGINED_DECISIONS, IMAGINED_STARTS, IMAGINED_ROUNDS = 4, 600, 3
+THRESHOLDS = 300
 NEARBY = 0.05
 """Runs whose planned fractions differ by less than this count about equally."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The scores of decisions that were made while a known share of them planned."""
+    """The signals of decisions that were made while a known share of them planned."""
 
-    scores: np.ndarray
+    signals: np.ndarray
     filling: float
-    """The share of decisions that had no score yet. They plan whatever the threshold."""
+    """The share of decisions that had no signal yet. They plan whatever the threshold."""
     planned: float
+    accumulate: bool = False
 
     @classmethod
-    def of(cls, rollouts: Sequence[Rollout]) -> Self:
-        scores = [decision.score for rollout in rollouts for decision in rollout.decisions]
-        known = [score for score in scores if score is not None]
-        return cls(np.array(known or [1.0]), 1 - len(known) / len(scores), planned_fraction(rollouts))
+    def of(cls, rollouts: Sequence[Rollout], accumulate: bool) -> Self:
+        signals = [decision.signal for rollout in rollouts for decision in rollout.decisions]
+        known = [signal for signal in signals if signal is not None]
+        return cls(np.array(known or [1.0]), 1 - len(known) / len(signals), planned_fraction(rollouts), accumulate)
 
     def log_thresholds(self) -> np.ndarray:
         above = (FRACTIONS - self.filling) / max(1 - self.filling, 1e-9)
-        return np.log(np.quantile(self.scores, 1 - above.clip(0, 1)).clip(1e-30))
+        if not self.accumulate:
+            return np.log(np.quantile(self.signals, 1 - above.clip(0, 1)).clip(1e-30))
+        # The signals are played back in their order, under all thresholds at once.
+        thresholds = np.geomspace(len(FRACTIONS) * self.signals.mean(), max(self.signals.min(), 1e-30), THRESHOLDS)
+        sums, plans = np.zeros((2, THRESHOLDS))
+        for signal in self.signals:
+            reached = sums + signal >= thresholds
+            sums, plans = np.where(reached, 0, sums + signal), plans + reached
+        return np.interp(above, np.maximum.accumulate(plans) / len(self.signals), np.log(thresholds))
 
 
 def fit_curve(samples: Sequence[Sample]) -> Curve:
@@ -51,7 +62,7 @@ def fit_curve(samples: Sequence[Sample]) -> Curve:
     The threshold for p therefore comes from a line through the samples' thresholds against their planned fractions,
     weighted toward those that planned about p.
     """
-    planned, sizes = np.array([(sample.planned, len(sample.scores)) for sample in samples]).T
+    planned, sizes = np.array([(sample.planned, len(sample.signals)) for sample in samples]).T
     logs = []
     for fraction, column in zip(FRACTIONS, np.array([sample.log_thresholds() for sample in samples]).T, strict=True):
         weights = np.sqrt(sizes) / (NEARBY + abs(planned - fraction))
@@ -68,12 +79,12 @@ def calibrate_in_closed_loop(
     alone = loop.run(replace(decider, mode="policy"), starts, "calibrating: policy alone")
     wide_open = replace(decider, mode="gated", threshold=0)  # plans every time, and still scores
     always = loop.run(wide_open, starts[: settings.episodes // 2], "calibrating: always plan")
-    samples, gated = [Sample.of(alone), Sample.of(always)], []
+    samples, gated = [Sample.of(each, decider.accumulate) for each in (alone, always)], []
     for number in range(ROUNDS):
         trial = replace(decider, mode="gated", threshold=fit_curve(samples).threshold(settings.fraction))
         own = starts[number * settings.episodes :][: settings.episodes]
         rollouts = loop.run(trial, own, f"calibrating: gated {number + 1} of {ROUNDS}")
-        samples.append(Sample.of(rollouts))
+        samples.append(Sample.of(rollouts, decider.accumulate))
         gated += rollouts
     gain = paired_difference(figure(gated, "score"), figure(alone, "score"))
     metrics = {f"gain_{name}": value for name, value in gain.items()}
@@ -105,9 +116,11 @@ def calibrate_on_held_out(
             imagined = imagine(
                 replace(decider, **changes), data, starts, goal_per_episode, IMAGINED_DECISIONS, settling
             )
-            choices += [(choice.scores, len(choice.ranks)) for choice in imagined]
-        scores = np.concatenate([own for own, _ in choices])
-        return Sample(scores, filling, sum(planned for _, planned in choices) / len(scores))
+            choices += [(choice.signals, len(choice.ranks)) for choice in imagined]
+        runs = batched((own for own, _ in choices), IMAGINED_DECISIONS, strict=True)
+        signals = np.concatenate([np.transpose(each).ravel() for each in runs])
+        planned = sum(count for _, count in choices) / len(signals)
+        return Sample(signals, filling, planned, judges[0][0].accumulate)
 
     samples = [sample(0, mode="policy")]
     for _ in range(IMAGINED_ROUNDS * follows):

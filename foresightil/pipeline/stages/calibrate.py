@@ -30,7 +30,7 @@ def run(stage: Stage) -> None:
             uncertainty=work.load(Uncertainty, "uncertainty", folder),
             benefit=benefit,
         )
-        return replace(planning, lookahead=lookahead, signal=settings.gate.signal)
+        return replace(planning, lookahead=lookahead, signal=settings.gate.signal, accumulate=settings.gate.accumulate)
 
     # The episodes of the held-out checks that pick the mode, and of the read-out that gives the scores.
     judges = (read_json(stage.input(f"models/{name}") / RECORD) for name in ("world_model", "value", "uncertainty"))
@@ -54,6 +54,7 @@ def run(stage: Stage) -> None:
         thresholds=curve.thresholds,
         fraction=settings.gate.fraction,
         signal=settings.gate.signal,
+        accumulate=settings.gate.accumulate,
         planner=settings.planner,
         simulator=settings.simulator,
         default_mode=mode,
