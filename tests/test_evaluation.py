@@ -10,7 +10,7 @@ from foresightil import Controller
 from foresightil.evaluation.closed_loop import EVALUATE, closed_loop, run_episodes
 from foresightil.sim.interface import Start
 from foresightil.sim.pusht_multi import MultiGoalPushT
-from foresightil.spec import IMAGE, STATE
+from foresightil.spec import IMAGE, MODES, STATE
 
 BLOCK = 143, 163, 184
 
@@ -29,6 +29,14 @@ def test_an_episode_is_a_robots_whatever_runs_beside_it(pusht):
         assert np.array_equal(controller.select_action({IMAGE: seen["pixels"], STATE: seen["agent_pos"]}), action)
         seen, *_, info = stock.step(action)
     assert one[0].figures["final_coverage"] == pytest.approx(info["coverage"], abs=1e-9)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_episodes_that_share_a_search_act_as_they_do_alone(pusht, mode):
+    decider, starts = Controller.from_pretrained(pusht / "data/bundle", mode).decider, [*map(Start, range(3))]
+    together = run_episodes(replace(decider, apart=True), "pusht", starts)
+    (alone,) = run_episodes(decider, "pusht", starts[1:2])
+    assert np.array_equal(together[1].actions, alone.actions)
 
 
 def test_the_goal_shows_in_its_picture_and_nowhere_else():

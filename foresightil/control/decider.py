@@ -20,6 +20,7 @@ from foresightil.errors import ObservationError, SettingsError
 from foresightil.models.base import Chunk, Context, Latent
 from foresightil.models.encoder import Encoder
 from foresightil.models.fusion import Fusion, members, proposals
+from foresightil.models.layers import in_parts
 from foresightil.models.policy import Policy
 from foresightil.settings import PlannerSettings, Signal
 from foresightil.spec import STATE, Mode
@@ -108,6 +109,9 @@ class Decider:
     deadline: float | None = None
     named_goals: Mapping[str, Tensor] = field(default_factory=dict)
     graphs: Graphs = field(default_factory=Graphs)
+    apart: bool = False
+    """Whether each episode's actions are computed by themselves, as on a robot. A shared product would move their
+    last digits. The gate and the search's later steps only choose among actions, and are shared all the same."""
 
     @property
     def executed(self) -> int:
@@ -153,9 +157,15 @@ class Decider:
     ) -> list[Decision]:
         """`began` is when the observations came in, by `perf_counter`."""
         began = began or time.perf_counter()
-        latents, states = self.encode(observations)
+        parts = [slice(row, row + 1) for row in range(len(sessions))] if self.apart else [slice(None)]
+        encoded = [self.encode(observations[part]) for part in parts]
+        latents = torch.cat([own for own, _ in encoded])
         choice = self.choose(latents, sessions, math.inf if self.deadline is None else began + self.deadline)
-        safe = self._safe(self.encoder.actions.decode(latents, choice.chunks), states, sessions)
+        safe = [
+            each
+            for part, (own, states) in zip(parts, encoded, strict=True)
+            for each in self._safe(self.encoder.actions.decode(own, choice.chunks[part]), states, sessions[part])
+        ]
         return [
             Decision(
                 actions=chunk[: self.executed],
@@ -189,7 +199,7 @@ class Decider:
             chunks = noise.new_empty(len(noise), layout.chunk, layout.action)
         else:
             tasks, noise = [session.task for session in sessions], torch.stack([course[0] for course in courses])
-            chunks = proposals(self.policy, tasks, context, goals, noise, run=self.graphs.run)
+            chunks = proposals(self.policy, tasks, context, goals, noise, run=self._propose)
         if self.lookahead and self.mode != "plan":
             left = noise.new_tensor([(len(course) - 1) / self.planner.horizon for course in courses])
             proposal = Proposal(context, chunks.clone(), goals, _embeddings(sessions), left)
@@ -206,6 +216,9 @@ class Decider:
             carried = row not in choice.ranks and (row in choice.late or (score or 0) < self.threshold)
             session.forgone = score if score and self.accumulate and carried else 0
         return choice
+
+    def _propose(self, policy: Policy, *inputs: Tensor) -> Chunk:
+        return in_parts(partial(self.graphs.run, policy), 1 if self.apart else len(inputs[0]), *inputs)
 
     def _safe(self, wanted: Tensor, states: Tensor, sessions: Sequence[Session]) -> list[tuple[np.ndarray, bool]]:
         """Each episode's actions within the limits, and whether they had to be slowed."""

@@ -12,7 +12,7 @@ from foresightil.bundle.parts import Lookahead
 from foresightil.control.lingering import Past, lingering
 from foresightil.models.base import Chunk, Context, Latent, Scores
 from foresightil.models.fusion import Fusion
-from foresightil.models.layers import advanced
+from foresightil.models.layers import advanced, in_parts
 from foresightil.models.policy import Policy
 from foresightil.models.value import Embedding, distance
 from foresightil.models.world_model import Prediction
@@ -78,7 +78,9 @@ def search(
             return None
         if predictions:
             context = advanced(context, predictions[-1].latent)
-        chunks.append(policy(context, goal, step_noise))
+        # One of the first chunks is executed, and must not depend on what other episodes share the batch.
+        inputs = context, goal, step_noise
+        chunks.append(policy(*inputs) if done else in_parts(policy, candidates, *inputs))
         predictions.append(world_model(context, chunks[-1]))
 
     imagined = Prediction(*map(torch.cat, zip(*predictions, strict=True)))

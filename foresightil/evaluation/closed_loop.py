@@ -1,11 +1,12 @@
 """Run a decider in a simulator, on all cores."""
 
+import math
 import pickle
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import batched, chain
 from pathlib import Path
@@ -54,6 +55,7 @@ def planned_fraction(rollouts: Sequence[Rollout]) -> float:
 class ClosedLoop:
     simulator: str
     pool: ProcessPoolExecutor
+    workers: int
 
     def starts(self, purpose: str, seed: int, count: int, known: Collection[str]) -> list[Start]:
         """The simulator's tasks take turns, as far as they are `known` to the controller."""
@@ -69,8 +71,9 @@ class ClosedLoop:
         ]
 
     def evaluate(self, decider: Decider, starts: Sequence[Start], label: str) -> list[Rollout]:
-        """Each episode is decided by itself, as on a robot. Sharing a matrix product would move its last digits."""
-        return self.run(decider, starts, label, group=1)
+        """Each episode goes as it would on a robot. A GPU's half precision is too coarse for them to share a search."""
+        group = min(GROUP, math.ceil(len(starts) / self.workers)) if decider.policy.goals.is_cpu else 1
+        return self.run(replace(decider, apart=True), starts, label, group=group)
 
     def run(
         self,
@@ -101,7 +104,7 @@ def closed_loop(simulator: str, workers: int | None = None) -> Iterator[ClosedLo
         workers = affordable_workers(simulator_class(simulator).memory_gb)
         workers = workers if pick_device().type == "cpu" else min(workers, SHARING_A_GPU)
     with worker_pool(workers, partial(prepare_process, threads=1)) as pool:
-        yield ClosedLoop(simulator, pool)
+        yield ClosedLoop(simulator, pool, workers)
 
 
 @lru_cache(1)

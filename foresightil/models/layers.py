@@ -1,5 +1,7 @@
 """Building blocks."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
@@ -67,6 +69,11 @@ def least_squares(
     gram = scaled.T @ scaled / len(scaled) + RIDGE * torch.eye(scaled.shape[1])
     weights = torch.linalg.solve(gram, scaled.T @ (targets - mean) / len(scaled)) / spreads[:, None]
     return weights, mean - middle @ weights
+
+
+def in_parts(function: Callable[..., Tensor], rows: int, *inputs: Tensor) -> Tensor:
+    """So many rows at a time, so that no part's last digits depend on the other parts."""
+    return torch.cat([function(*part) for part in zip(*(each.split(rows) for each in inputs), strict=True)])
 
 
 def root_mean_square(values: Float[Tensor, "batch *size"]) -> Float[Tensor, " batch"]:

@@ -118,7 +118,7 @@ def calibrate_on_held_out(
             )
             choices += [(choice.signals, len(choice.ranks)) for choice in imagined]
         runs = batched((own for own, _ in choices), IMAGINED_DECISIONS, strict=True)
-        signals = np.concatenate([np.transpose(each).ravel() for each in runs])
+        signals = np.concatenate([np.array(each).T.ravel() for each in runs])
         planned = sum(count for _, count in choices) / len(signals)
         return Sample(signals, filling, planned, judges[0][0].accumulate)
 
