@@ -1,15 +1,18 @@
 """What only a GPU can show. Without one these are skipped."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import outputs, reached, reacher_workspace
+from helpers import new_workspace, outputs, reached, reacher_workspace, reaching, write_zarr
 from toy_large import observations, toy_workspace
 
 from foresightil import Controller
+from foresightil.models.outcome import Outcome, OutcomeConfig
 from foresightil.pipeline.driver import run_pipeline
+from foresightil.pipeline.intake import add_source
 from foresightil.spec import IMAGE, STATE
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -38,9 +41,16 @@ def load(trained, device, mode="gated", **options):
     return Controller.from_pretrained(bundle, mode, device=device, fraction=1.0, check_wiring=False, **options)
 
 
-def episode(controller, seen, seed=0):
-    controller.reset(seed)
+def episode(controller, seen, seed=0, task=None):
+    controller.reset(seed, task=task)
     return [controller.decide(each) for each in seen]
+
+
+def assert_alike(replayed, plain):
+    for one, other in zip(replayed, plain, strict=True):
+        assert (one.score or 0) == pytest.approx(other.score or 0, rel=1e-4)  # None while the context fills
+        assert np.allclose(one.values, other.values, rtol=1e-4, atol=1e-4)
+        assert np.allclose(one.chunk, other.chunk, atol=1e-5)
 
 
 def test_a_bundle_from_either_device_decides_alike_on_both(trained):
@@ -56,12 +66,33 @@ def test_graphs_decide_as_the_plain_planner_does_from_any_thread(trained, monkey
     with ThreadPoolExecutor(4) as threads:
         runs = list(threads.map(lambda seed: episode(controller.fork(), trained[1], seed), range(8)))
     for seed, run in enumerate(runs):
-        for replayed, expected in zip(run, episode(plain, trained[1], seed), strict=True):
-            assert np.allclose(replayed.values, expected.values, rtol=1e-4, atol=1e-4)
-            assert np.allclose(replayed.chunk, expected.chunk, atol=1e-5)
+        assert_alike(run, episode(plain, trained[1], seed))
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(graph))
     controller.decide(trained[1][0])
     assert len(set(replays)) == 4  # seeing, proposing, scoring and the whole search
+
+
+def test_graphs_rank_by_outcomes_too(trained):
+    controllers = [load(trained, "cuda", cuda_graphs=captured) for captured in (True, False)]
+    layout = controllers[0].bundle.encoder.layout
+    outcome = Outcome(OutcomeConfig(layout=layout, width=32, depth=1, goal_conditioned=True, aims=False)).cuda()
+    for each in controllers:
+        each.decider = replace(each.decider, lookahead=replace(each.decider.lookahead, outcome=outcome))
+    assert_alike(*(episode(each, trained[1]) for each in controllers))
+
+
+@pytest.mark.parametrize(("kind", "signal"), [("diffusion", "error"), ("vqbet", "benefit")])
+def test_graphs_hold_specialists_of_the_other_kinds(kind, signal, tmp_path):
+    settings = [f"policy.kind={kind}", f"gate.signal={signal}", "policy.specialists=true", "policy.quantiser_steps=20"]
+    workspace, targets = new_workspace(tmp_path, *settings, "dataset.held_out=0.5"), {"east": (1, 0), "west": (-1, 0)}
+    for task, target in targets.items():
+        episodes = [reaching(seed, target) for seed in range(14)]
+        add_source(workspace, write_zarr(tmp_path / f"{task}.zarr", episodes), {"fps": 10}, task=task)
+    run_pipeline(workspace, "bundle")
+    controllers = [load([workspace], "cuda", cuda_graphs=captured) for captured in (True, False)]
+    seen = [{STATE: state} for state in reaching(77)["state"][:16:4]]
+    for task in targets:
+        assert_alike(*(episode(each, seen, task=task) for each in controllers))
 
 
 def test_a_deadline_holds_for_a_captured_search(trained):
