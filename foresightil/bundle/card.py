@@ -149,12 +149,16 @@ def _results(results: Results | None, trials: Sequence[TrialResults], lineage: L
         yield "Too few episodes were held out, so these checks are cross-validated, on models trained in the same way."
 
 
+def gate_signal(calibration: Mapping[str, Any]) -> str:
+    """As the subject of a sentence."""
+    added = ", added up since the last plan," if calibration.get("accumulate") else ""
+    return SIGNALS[calibration.get("signal", "error")] + added
+
+
 def _gate(calibration: Mapping[str, Any], metrics: Mapping[str, float]) -> Iterator[str]:
     thresholds, planner = calibration["thresholds"], calibration["planner"]
     tenths, where = range(1, 10), "in closed loop" if calibration["simulator"] else "that the world model never saw"
-    signal = SIGNALS[calibration.get("signal", "error")]
-    if calibration.get("accumulate"):
-        signal += ", added up since the last plan,"
+    signal = gate_signal(calibration)
     yield "## The gate"
     yield (
         f"A gated controller plans, over {planner['candidates']} candidates of {planner['horizon']} chunks, when "

@@ -1,8 +1,5 @@
 """Show a controller a recorded demonstration, and measure how far its actions are from the demonstrated ones."""
 
-from collections.abc import Iterator
-from itertools import batched
-
 import numpy as np
 import torch
 
@@ -14,7 +11,6 @@ from foresightil.store.episodes import EpisodeStore
 
 DRAWS = 4
 """Seeds for each episode. They follow from its id, so every bundle gets the same."""
-FRAMES_AT_ONCE = 32
 
 
 def scored_frames(episode: EpisodeUse) -> np.ndarray:
@@ -33,18 +29,12 @@ def replayed_actions(decider: Decider, store: EpisodeStore, episode: EpisodeUse,
     sent = decider.encoder.actions.rotations.continuous(torch.from_numpy(demonstrated).to(decider.encoder.device))
     task, goal = None if own_goal else episode.task, None
     if own_goal:
-        goal = next(_pictures(store, episode, range(episode.frames)[-1:])) | {STATE: states[-1]}
+        goal = next(store.views(episode, range(episode.frames)[-1:])) | {STATE: states[-1]}
     sessions = [decider.start(derive_seed("replay", episode.id, draw), task, goal) for draw in range(DRAWS)]
     frames, chunks = range(0, episode.frames, decider.executed), []
-    for frame, pictures in zip(frames, _pictures(store, episode, frames), strict=True):
+    for frame, pictures in zip(frames, store.views(episode, frames), strict=True):
         for session in sessions if frame else ():
             session.path = sent[frame - 1 : frame]  # the limits go on from the last action, which was not its own
         decisions = decider.decide([pictures | {STATE: states[frame]}] * DRAWS, sessions)
         chunks.append([decision.actions for decision in decisions])
     return np.concatenate(chunks, axis=1)[:, : episode.frames]
-
-
-def _pictures(store: EpisodeStore, episode: EpisodeUse, frames: range) -> Iterator[dict[str, np.ndarray]]:
-    for batch in batched(frames, FRAMES_AT_ONCE):
-        decoded = {camera: store.pictures(episode, camera, batch) for camera in store.spec.cameras}
-        yield from ({camera: pictures[row] for camera, pictures in decoded.items()} for row in range(len(batch)))

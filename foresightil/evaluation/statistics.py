@@ -51,5 +51,17 @@ def auroc(scores: ArrayLike, marked: ArrayLike) -> float:
     return float((ranks(scores)[marked].sum() - count * (count + 1) / 2) / (count * (len(marked) - count)))
 
 
+def roc_curve(scores: ArrayLike, marked: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """For a threshold that falls from above every score: the shares of the others and of the marked that reach it."""
+    levels, level = np.unique(-np.asarray(scores), return_inverse=True)
+    counts = (np.bincount(level[np.asarray(marked) == kind], minlength=len(levels)) for kind in (False, True))
+    others, hits = (np.append(0, each.cumsum()) / max(1, each.sum()) for each in counts)
+    return others, hits
+
+
+def worst_quarter(errors: ArrayLike) -> np.ndarray:
+    return np.asarray(errors) > np.quantile(np.asarray(errors), 0.75)
+
+
 def worst_quarter_auroc(scores: ArrayLike, errors: ArrayLike) -> float:
-    return auroc(scores, np.asarray(errors) > np.quantile(np.asarray(errors), 0.75))
+    return auroc(scores, worst_quarter(errors))

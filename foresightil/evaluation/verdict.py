@@ -12,6 +12,8 @@ from foresightil.settings import Section, validate
 
 Measure = Literal["error", "score"]
 MIN_PAIRS = 3
+MIN_STARTS = 20
+"""On fewer, two controllers often agree by chance, which would look like certainty."""
 CLEARLY: dict[Measure, float] = {"error": 0.25, "score": 0.10}
 """A loss this far beyond the tolerance must be ruled out, and not only unseen."""
 TITLES: dict[Measure, str] = {"error": "action error", "score": "score"}

@@ -15,7 +15,7 @@ from foresightil.control.controller import Controller
 from foresightil.evaluation.closed_loop import EVALUATE, closed_loop
 from foresightil.evaluation.comparison import figure
 from foresightil.evaluation.replay import replayed_actions, scored_frames
-from foresightil.evaluation.verdict import MIN_PAIRS, Finding, Tolerance, Verdict, objection
+from foresightil.evaluation.verdict import MIN_PAIRS, MIN_STARTS, Finding, Tolerance, Verdict, objection
 from foresightil.models.device import on_threads, pick_device
 from foresightil.models.limits import extent
 from foresightil.pipeline.episode_supply import supply_episodes
@@ -27,8 +27,6 @@ from foresightil.workspace import Workspace
 
 MAX_EPISODES = 200
 """Of those that a version held out itself, and again of those that came after it."""
-MIN_STARTS = 20
-"""On fewer, two bundles often agree by chance, which would look like certainty."""
 
 
 class Rival:

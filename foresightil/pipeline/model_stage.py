@@ -1,8 +1,9 @@
 """What the stages that run networks have in common."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -15,11 +16,14 @@ from foresightil.models.device import has_bfloat16, pick_device, prepare_process
 from foresightil.models.encoder import Encoder
 from foresightil.models.fusion import Fusion, load_policies
 from foresightil.models.policy import Policy
+from foresightil.pipeline.episode_supply import supply_episodes
 from foresightil.pipeline.feature_supply import SuppliedFeatures
 from foresightil.pipeline.history import History
 from foresightil.pipeline.stage import Stage
 from foresightil.pipeline.tracing import write_record
 from foresightil.seeds import derive_seed
+from foresightil.store.catalog import EpisodeUse
+from foresightil.store.episodes import EpisodeStore
 from foresightil.store.features import FeatureManifest, FeatureStore
 from foresightil.store.latents import LatentFile, recorded
 from foresightil.training.checkpoints import Checkpoints
@@ -48,8 +52,19 @@ class ModelStage:
         return load_policies(self.stage.input("models/policy"), self.device)
 
     def features(self) -> FeatureStore:
-        manifest = FeatureManifest.model_validate_json(self.stage.input("features.json").read_bytes())
-        return SuppliedFeatures(self.stage, manifest)
+        return SuppliedFeatures(self.stage, self._manifest)
+
+    def episodes(self, wanted: Sequence[EpisodeUse]) -> EpisodeStore:
+        """A store that has at least these."""
+        workspace = self.stage.workspace
+        store = FeatureStore(workspace.store, self._manifest).episodes
+        if lacking := [episode for episode in wanted if episode not in store]:
+            self.stage.counts["converted"] += supply_episodes(workspace, store, lacking)
+        return store
+
+    @cached_property
+    def _manifest(self) -> FeatureManifest:
+        return FeatureManifest.model_validate_json(self.stage.input("features.json").read_bytes())
 
     def trajectories(self, *names: str, views: int | None = None) -> Trajectories:
         files = [LatentFile(self.stage.input(name)) for name in names]

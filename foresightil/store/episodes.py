@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from foresightil.workers import Spread, side_by_side
 FORMAT = 1
 STEPS, RECORD = "steps.parquet", "entry.json"
 HISTOGRAM_FRAMES, HISTOGRAM_SIDE = 32, 48
+FRAMES_AT_ONCE = 32
 
 
 class EntryRecord(BaseModel):
@@ -86,6 +88,12 @@ class EpisodeStore:
     def pictures(self, episode: EpisodeUse, camera: str, frames: Iterable[int]) -> list[np.ndarray]:
         with self._dropping_if_damaged(episode):
             return list(read_frames(self.video(episode, camera), frames))
+
+    def views(self, episode: EpisodeUse, frames: Iterable[int]) -> Iterator[dict[str, np.ndarray]]:
+        """Every camera's picture at each of these frames, of which only a few are held at a time."""
+        for batch in batched(frames, FRAMES_AT_ONCE):
+            decoded = {camera: self.pictures(episode, camera, batch) for camera in self.spec.cameras}
+            yield from ({camera: pictures[row] for camera, pictures in decoded.items()} for row in range(len(batch)))
 
     def video(self, episode: EpisodeUse, camera: str) -> Path:
         return self.folder / episode.entry / f"{camera}.mp4"

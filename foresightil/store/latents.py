@@ -1,6 +1,6 @@
 """Episodes as the models train on them: latents, and an action for every frame."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,14 +61,28 @@ class LatentFile:
         return None
 
     def __iter__(self) -> Iterator[LatentEpisode]:
-        first = stop = 0
-        actions = self._arrays.read("actions") if self.uses else np.empty(0)
+        return self.only({use.id for use in self.uses})
+
+    def only(self, ids: Container[str]) -> Iterator[LatentEpisode]:
+        """In the file's order, without reading what lies far from all of them."""
+        latents, actions = self._reader("latents"), self._reader("actions")
         goals = self._arrays.read("goals") if "goals" in self._arrays else [None] * len(self.uses)
         for (use, frames, rows, observed), goal in zip(self._places(), goals, strict=True):
-            if rows.stop > stop:
-                first, stop = rows.start, max(rows.stop, rows.start + self._arrays.rows_per_read("latents"))
-                held = self._arrays.read("latents", slice(first, stop))
-            yield LatentEpisode(use, held[rows.start - first : rows.stop - first], actions[frames], observed, goal)
+            if use.id in ids:
+                yield LatentEpisode(use, latents(rows), actions(frames), observed, goal)
+
+    def _reader(self, name: str) -> Callable[[slice], np.ndarray]:
+        """For rows that are asked for in order."""
+        first, held = 0, np.empty(0)
+
+        def read(rows: slice) -> np.ndarray:
+            nonlocal first, held
+            if rows.stop > first + len(held):
+                first, stop = rows.start, max(rows.stop, rows.start + self._arrays.rows_per_read(name))
+                held = self._arrays.read(name, slice(first, stop))
+            return held[rows.start - first : rows.stop - first]
+
+        return read
 
     def _places(self) -> Iterator[tuple[EpisodeUse, slice, slice, np.ndarray]]:
         """Each episode's frames, its rows of latents, and which frames were observed."""

@@ -74,7 +74,7 @@ def read_video(path: Path, wanted: Iterable[int]) -> Iterator[np.ndarray]:
 def read_frames(path: Path, wanted: Iterable[int]) -> Iterator[np.ndarray]:
     """A few RGB frames, in any order, without decoding those between."""
     with _opened(path) as container:
-        stream = container.streams.video[0]
+        stream, reformatter = container.streams.video[0], VideoReformatter()
         assert stream.average_rate and stream.time_base
         ticks = 1 / (stream.average_rate * stream.time_base)
         for number in wanted:
@@ -82,7 +82,7 @@ def read_frames(path: Path, wanted: Iterable[int]) -> Iterator[np.ndarray]:
             frames = (frame for frame in container.decode(stream) if (frame.pts or 0) > (number - 0.5) * ticks)
             if (frame := next(frames, None)) is None:
                 raise DamagedError(f"{path} is cut short.")
-            yield frame.to_ndarray(format="rgb24")
+            yield reformatter.reformat(frame, format="rgb24").to_ndarray()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -29,11 +30,12 @@ MAX_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
-class _Call:
+class Call:
     state: np.ndarray
     actions: np.ndarray
     pictures: list[list[int]] | None
     """Where each camera's starts and stops. None if the disk was too slow to keep them."""
+    decision: Any
 
 
 class Recorded(Reader):
@@ -59,7 +61,7 @@ class Recorded(Reader):
         if outcome.get("discarded"):
             raise BrokenEpisodeError(DISCARDED)
         spec = RobotSpec.model_validate(header["spec"])
-        calls, closed = _calls(steps_file, pictures_file.stat().st_size, spec)
+        calls, closed = read_calls(steps_file, pictures_file.stat().st_size, spec)
         calls = _that_ran(calls)
         # Nothing shows that the last chunk ran, so only its first row is kept, which has the observation.
         starts = np.cumsum([0, *(len(call.actions) for call in calls[:-1])])
@@ -76,7 +78,7 @@ class Recorded(Reader):
         cameras, uses = {}, np.diff(starts[shown], append=len(rows))
         for number, (key, size) in enumerate(spec.cameras.items()):
             places = [call.pictures[number] for call in calls if call.pictures]
-            read = partial(_pictures, pictures_file, places, require_size(*size), uses)
+            read = partial(read_pictures, pictures_file, places, require_size(*size), uses)
             cameras[CAMERA_PREFIX + key] = Camera(size=size, count=len(rows), read=read)
         findings = [] if closed else ["its recorder was cut off, so it ends early"]
         if lost := len(calls) - len(shown):
@@ -94,11 +96,11 @@ class Recorded(Reader):
         )
 
 
-def _calls(path: Path, picture_bytes: int, spec: RobotSpec) -> tuple[list[_Call], bool]:
+def read_calls(path: Path, picture_bytes: int, spec: RobotSpec) -> tuple[list[Call], bool]:
     """Those that were written whole, and whether the recorder closed the episode."""
     if path.stat().st_size > MAX_BYTES:
         raise BrokenEpisodeError(f"its {STEPS} is larger than the limit of {MAX_BYTES >> 20} MB")
-    calls: list[_Call] = []
+    calls: list[Call] = []
     with path.open("rb") as file:
         if held_by_another(file):
             raise BrokenEpisodeError("it is still being recorded")
@@ -106,7 +108,8 @@ def _calls(path: Path, picture_bytes: int, spec: RobotSpec) -> tuple[list[_Call]
             if text == CLOSED or not text.endswith(b"\n"):
                 return calls, text == CLOSED
             line = json.loads(text)
-            call = _Call(np.array(line["state"], "f4"), np.array(line["actions"], "f4"), line.get("pictures"))
+            state, actions = (np.array(line[key], "f4") for key in ("state", "actions"))
+            call = Call(state, actions, line.get("pictures"), line.get("decision"))
             fits = (call.state.shape, call.actions.shape[1:]) == ((spec.state_size,), (spec.action_size,))
             if not fits or (call.pictures is not None and len(call.pictures) != len(spec.cameras)):
                 raise BrokenEpisodeError(f"line {number} of its {STEPS} does not fit its robot")
@@ -116,7 +119,7 @@ def _calls(path: Path, picture_bytes: int, spec: RobotSpec) -> tuple[list[_Call]
     return calls, False
 
 
-def _that_ran(calls: list[_Call]) -> list[_Call]:
+def _that_ran(calls: list[Call]) -> list[Call]:
     """From the first observation to the last, without a first chunk that moved nothing: clients warm up with one."""
     if len(calls) > 1 and len(calls[0].actions) > 1 and calls[0].state.size:
         states = np.stack([call.state for call in calls])
@@ -128,7 +131,7 @@ def _that_ran(calls: list[_Call]) -> list[_Call]:
     return calls[shown[0] : shown[-1] + 1]
 
 
-def _pictures(path: Path, places: list[list[int]], size: tuple[int, int], uses: np.ndarray) -> Iterator[np.ndarray]:
+def read_pictures(path: Path, places: list[list[int]], size: tuple[int, int], uses: np.ndarray) -> Iterator[np.ndarray]:
     """At the robot's own size, which a client may have shrunk or stretched them from."""
 
     def decoded() -> Iterator[np.ndarray]:
