@@ -1,7 +1,7 @@
 # The pipeline. Outputs persist because each stage replaces its own in one step: a failed run leaves the last ones whole.
 stages:
   scan:
-    desc: Lists the episodes and fingerprints the code, which DVC cannot see for itself.
+    desc: Lists the episodes and fingerprints the code and the trials, which DVC cannot see for itself.
     cmd: foresightil stage scan
     always_changed: true
     outs:
@@ -197,6 +197,34 @@ stages:
     outs:
       - data/reports/evaluation: {persist: true}
 
+  decoder:
+    desc: Draws latents for people. No controller needs it.
+    cmd: foresightil stage decoder
+    deps:
+      - data/scan/code/decoder
+      - data/features.json
+      - data/latents
+      - data/models/encoder
+    params: [seed, threads, device, decoder]
+    outs:
+      - data/models/decoder: {persist: true}
+
+  report:
+    desc: One page that shows whether to trust the bundle.
+    cmd: foresightil stage report
+    deps:
+      - data/scan/code/report
+      - data/scan/trials
+      - data/catalog.parquet
+      - data/features.json
+      - data/latents
+      - data/bundle
+      - data/reports/evaluation
+      - data/models/decoder
+    params: [threads, device, simulator, goals]
+    outs:
+      - data/reports/report.html: {persist: true}
+
 metrics:
   - data/models/encoder/metrics.json
   - data/models/policy/metrics.json
@@ -207,6 +235,7 @@ metrics:
   - data/models/benefit/metrics.json
   - data/models/calibrate/metrics.json
   - data/reports/evaluation/metrics.json
+  - data/models/decoder/metrics.json
 
 plots:
   - data/models/encoder/plots/metrics: {x: step}

@@ -133,3 +133,12 @@ gate:
 evaluation:
   episodes: 100
   seed: 0 # picks the starts
+  fractions: [] # more p for the report
+decoder: # draws latents for the report
+  steps: 1500 # optimiser steps
+  batch: 64
+  learning_rate: 0.02
+  weight_decay: 0.01
+  width: 128
+  blobs: 16 # that draw what moves, per camera
+  frames: 3000 # the most that it learns from

@@ -211,6 +211,16 @@ class ControlOptions(Section):
 class EvaluationSettings(Section):
     episodes: Episodes = 100
     seed: int = Field(0, ge=0, description="picks the starts")
+    fractions: list[Annotated[float, Field(gt=0, lt=1)]] = Field([], max_length=9, description="more p for the report")
+
+
+class DecoderSettings(Training):
+    steps: Steps = 1500
+    batch: Batch = 64
+    learning_rate: Rate = 0.02
+    width: Width = 128
+    blobs: int = Field(16, ge=1, le=1024, description="that draw what moves, per camera")
+    frames: int = Field(3000, ge=1, le=1_000_000, description="the most that it learns from")
 
 
 class Resources(Section):
@@ -245,6 +255,7 @@ class Settings(Section):
     benefit: BenefitSettings = Field(BenefitSettings(), description="learns where a search beats the proposal")
     gate: GateSettings = GateSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+    decoder: DecoderSettings = Field(DecoderSettings(), description="draws latents for the report")
 
 
 def validate[T: BaseModel](model: type[T], values: Any, where: str) -> T:

@@ -72,6 +72,15 @@ class Workspace:
         return self.data / "sources"
 
     @property
+    def trials(self) -> Path:
+        """Beside the sources' records, so that git keeps it: outcomes cannot be made again."""
+        return self.sources / "trials"
+
+    @property
+    def report(self) -> Path:
+        return self.data / "reports" / "report.html"
+
+    @property
     def store(self) -> Path:
         return self.root / Path(self.settings.store).expanduser()
 

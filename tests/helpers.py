@@ -28,6 +28,8 @@ SCRIPTS = Path(sys.executable).parent
 TINY = [
     *(f"{model}.steps=20" for model in ("encoder", "policy", "world_model", "value", "uncertainty")),
     "outcome.steps=20",
+    "decoder.steps=20",
+    "decoder.frames=40",
     "benefit.steps=20",
     "benefit.searches=20",
     "policy.distill_steps=20",
@@ -83,6 +85,14 @@ def run_in_process(workspace, last="bundle"):
     with chdir(workspace.root):
         for name in names[: names.index(last) + 1]:
             run_stage(workspace, name)
+
+
+def report_page(workspace):
+    """Of a workspace that has its bundle."""
+    with chdir(workspace.root):
+        for name in ("scan", "evaluate", "decoder", "report"):
+            run_stage(workspace, name)
+    return workspace.report.read_text(encoding="utf-8")
 
 
 def catalog_rows(workspace):

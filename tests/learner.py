@@ -11,7 +11,7 @@ SETTINGS = ["dataset.held_out=0.4", "threads=1", "policy.steps=300", "policy.flo
 def trained_learner(root):
     workspace = new_workspace(root, *SETTINGS)
     add_source(workspace, write_zarr(root / "demos.zarr", [*map(reaching, range(20))]), {"fps": 10})
-    run_pipeline(workspace)
+    run_pipeline(workspace, "bundle")
     return workspace
 
 

@@ -185,6 +185,7 @@ def test_it_learns_from_rollouts_and_is_evaluated_in_the_simulator(tmp_path):
     record_source(workspace, 12, "expert")
     run_pipeline(workspace)
     assert read_json(workspace.data / "reports/evaluation/metrics.json")["plan"]["planned"] == 1
+    assert 'alt="predicted"' in workspace.report.read_text(encoding="utf-8")
     rollout, _ = LatentFile(workspace.data / "rollouts")
     # 15 steps became 16, which lead from one encoded frame to another.
     last = rollout.use.frames - 1

@@ -107,7 +107,7 @@ def test_replaying_gives_the_actions_of_the_controller(reacher):
 def test_bad_demonstrations_are_refused_though_they_are_what_it_does_best(hub, learner):
     assert publish(learner, REPO, tolerance=Tolerance()).verdict.findings == []
     add_source(learner, write_zarr(learner.root / "astray.zarr", astray(range(100, 160))), {})
-    run_pipeline(learner)
+    run_pipeline(learner, "bundle")
     with pytest.raises(RefusedError, match=r"worse than v1.*that it held out") as refusal:
         publish(learner, REPO, tolerance=Tolerance())
     own, all_unseen = refusal.value.verdict.findings
@@ -118,7 +118,7 @@ def test_bad_demonstrations_are_refused_though_they_are_what_it_does_best(hub, l
 
     # A wider tolerance lets it through, and later bundles are still held to the better version.
     assert publish(learner, REPO, tolerance=ANY).publication.best == {"error": "v1"}
-    run_pipeline(learner, assignments=["gate.fraction=0.31"])
+    run_pipeline(learner, "bundle", ["gate.fraction=0.31"])
     with pytest.raises(RefusedError, match="worse than v1") as refusal:
         publish(learner, REPO, tolerance=Tolerance())
     assert objection([each for each in refusal.value.verdict.findings if each.version == "v2"]) is None
@@ -135,7 +135,7 @@ def test_without_evidence_nothing_is_published(hub, reacher_copy):
     run_pipeline(reacher_copy, "convert")
     traces = {row.trace for row in catalog_rows(reacher_copy) if row.id in unseen}
     exclude_episodes(reacher_copy, [row.id for row in catalog_rows(reacher_copy) if row.trace in traces], "a test")
-    run_pipeline(reacher_copy)
+    run_pipeline(reacher_copy, "bundle")
     assert sum(
         (row.source, row.split) == ("again", "held_out") and not row.excluded for row in catalog_rows(reacher_copy)
     )

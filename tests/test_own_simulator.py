@@ -52,7 +52,7 @@ def trained(tmp_path_factory):
     shutil.copy(ENVIRONMENT, root / "reach.py")
     assign(root / "params.yaml", [*TINY, *SMALL, f"simulator={NAME}", "resources.simulators=1"])
     assert "stepping" not in foresightil(root / "data", "record", "--episodes", "14").stdout
-    assert foresightil_json(root / "data", "run")["ran"][-1] == "evaluate"
+    assert foresightil_json(root / "data", "run")["ran"][-1] == "report"
     return root
 
 
@@ -206,7 +206,7 @@ def test_only_the_stages_that_run_an_environment_depend_on_its_code(tmp_path, ed
     before = stage_fingerprints(workspace, read_graph(workspace))
     (tmp_path / edited).write_text(files.get(edited, "") + "\n# edited")
     changed = [stage for stage, now in stage_fingerprints(workspace, before).items() if now != before[stage]]
-    assert changed == ["rollouts", "calibrate", "evaluate"] * counts
+    assert changed == ["rollouts", "calibrate", "evaluate", "report"] * counts
 
 
 def test_a_run_ends_with_figures_and_a_video_which_evaluate_repeats(trained):
@@ -220,7 +220,8 @@ def test_status_sees_an_edit_without_importing_and_plain_dvc_runs_it(trained, tm
     assert foresightil_json(root / "data", "status")["stale"] == []
     (root / "reach.py").write_text(ENVIRONMENT.read_text().replace("NEAR = 0.06", "NEAR = 3"))
     why = foresightil_json(root / "data", "status")["why"]
-    assert [stage for stage in why if why[stage] == ["its code changed"]] == ["rollouts", "calibrate", "evaluate"]
+    edited = [stage for stage in why if why[stage] == ["its code changed"]]
+    assert edited == ["rollouts", "calibrate", "evaluate", "report"]
     assert not {"policy", "value"} & set(why) and not (root / "imports.log").exists()
     shell(root / "data", "dvc", "repro", "--single-item", "../dvc.yaml:scan", "../dvc.yaml:evaluate")
     assert json.loads((root / "data/reports/evaluation/metrics.json").read_text())["plan"]["success"] == 1

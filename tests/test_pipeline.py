@@ -53,14 +53,14 @@ def test_plain_dvc_in_a_git_repository_makes_the_same_bundle(pusht, tmp_path):
     untracked = shell(tmp_path, "git", "status", "--porcelain", "--untracked-files=all").splitlines()
     shared = [line.rpartition("data/")[2] for line in untracked if "data/" in line]
     assert shared == ["sources/robot.json", "sources/scripted-1.jsonl", "sources/scripted-1.yaml"]
-    assert foresightil_json(tmp_path, "status")["stale"] == ["evaluate"]
+    assert foresightil_json(tmp_path, "status")["stale"] == ["evaluate", "decoder", "report"]
 
 
 def test_changing_p_reruns_calibrate_and_what_follows(pusht_copy):
     params = pusht_copy / "params.yaml"
     params.write_text(params.read_text().replace("fraction: 0.3", "fraction: 0.6"))
     status = foresightil_json(pusht_copy, "status")
-    assert status["stale"] == ["calibrate", "bundle", "evaluate"]
+    assert status["stale"] == ["calibrate", "bundle", "evaluate", "report"]
     assert status["why"]["calibrate"] == ["settings changed: gate.fraction"]
     assert foresightil_json(pusht_copy, "run", "bundle")["ran"] == ["calibrate", "bundle"]
     assert read_json(pusht_copy / "data/bundle/calibration.json")["fraction"] == 0.6
@@ -69,7 +69,7 @@ def test_changing_p_reruns_calibrate_and_what_follows(pusht_copy):
 
 def test_without_the_simulator_it_trains_as_for_a_real_robot_and_can_still_be_evaluated(pusht_copy):
     ran = foresightil_json(pusht_copy, "run", "--set", "simulator=null")["ran"]
-    assert ran == [stage for stage in STAGES[STAGES.index("rollouts") :] if stage != "value"]
+    assert ran == [stage for stage in STAGES[STAGES.index("rollouts") :] if stage not in ("value", "decoder")]
     assert read_json(pusht_copy / "data/bundle/calibration.json")["simulator"] is None
     summary = foresightil_json(pusht_copy, "evaluate", "--episodes", "3", "--seed", "7")
     assert (summary["policy"]["planned"], summary["plan"]["planned"]) == (0, 1)
@@ -135,6 +135,7 @@ def test_the_demo_prints_the_comparison_and_its_video(pusht_copy):
     printed = foresightil(pusht_copy.parent, "demo", "copy").stdout
     assert all(words in printed for words in ("policy alone", "always plan", "gated", "maximum coverage"))
     assert (pusht_copy.parent / printed.split("Video:")[1].split()[0]).is_file()
+    assert (pusht_copy.parent / printed.split("Report:")[1].strip()).is_file()
 
 
 def test_a_stage_is_stale_only_for_code_that_it_imports(monkeypatch):

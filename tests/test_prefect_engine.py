@@ -124,7 +124,9 @@ def test_a_lost_worker_and_a_failed_stage_change_nothing(reacher, reacher_copy, 
         result, said = finish(command)
         eventually(lambda: meddling.processes() == {worker.pid for worker in dask.workers if worker is not lost})
 
-    assert result["ran"] == [name for name in read_graph(workspace) if name not in ("scan", "evaluate")]
+    assert result["ran"] == [
+        name for name in read_graph(workspace) if name not in ("scan", "evaluate", "decoder", "report")
+    ]
     assert (result["episodes_converted"], result["episodes_encoded"]) == (EPISODES, EPISODES)
     assert outputs(workspace) == outputs(reacher)
     ours, theirs = (list(read_yaml(each.root / "dvc.lock")["stages"].items()) for each in (workspace, reacher))

@@ -116,7 +116,7 @@ def test_killed_at_many_points_it_ends_as_a_clean_run_does(clean, tmp_path):
     killing = [sys.executable, Path(__file__).with_name("killing.py"), tmp_path, "0"]
     assert int(shell(tmp_path, *killing)) >= 15
     assert outputs(workspace) == outputs(clean)
-    assert list(stale_stages(workspace)) == ["evaluate"]
+    assert list(stale_stages(workspace)) == ["evaluate", "decoder", "report"]
     assert not list(workspace.data.rglob(".partial-*/*/*"))
     shutil.rmtree(workspace.data / "models")
     models = "encoder", "policy", "world_model", "value", "uncertainty", "outcome", "benefit", "calibrate"

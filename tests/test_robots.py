@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import new_workspace, reaching, run_in_process, write_zarr
+from helpers import new_workspace, reaching, report_page, run_in_process, write_zarr
 
 from foresightil import Controller
 from foresightil.audit.report import report
@@ -47,6 +47,7 @@ def test_two_cameras_a_still_joint_play_data_and_three_context_frames(tmp_path):
     for row in rows:
         imitated_by = {"encoder", "policy", "value"} if row.role == "expert" else set()
         assert set(used_by[row.id]) == {"world_model", "uncertainty", "benefit", *imitated_by}
+    assert report_page(workspace).count("<video") == 2
 
 
 def test_a_camera_and_no_state(tmp_path):
@@ -57,6 +58,7 @@ def test_a_camera_and_no_state(tmp_path):
     controller = Controller.from_pretrained(workspace.data / "bundle", mode="plan")
     assert list(controller.spec.shapes) == ["observation.image"]
     assert np.isfinite(controller.decide(blank(controller)).values).all()
+    assert 'alt="predicted"' in report_page(workspace)
 
 
 def test_without_a_camera_it_learns_two_tasks_and_does_the_one_asked(tmp_path):
@@ -89,6 +91,8 @@ def test_on_recordings_that_cannot_be_predicted_the_bundle_falls_back_to_the_pol
     controller = Controller.from_pretrained(workspace.data / "bundle")
     assert controller.mode == "policy"
     assert "world model failed" in controller.bundle.calibration.reason
+    page = report_page(workspace)
+    assert "that the planner relies on failed" in page and "p = 0, policy alone" in page
 
 
 def test_episodes_shorter_than_a_stride_are_a_clear_error(tmp_path):

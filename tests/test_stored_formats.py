@@ -23,7 +23,7 @@ def stored(request, tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).parent / f"stored_formats/version-{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path / "stored", filter="data")
     with (tmp_path / "stored/params.yaml").open("a") as params:  # the changelog's steps
-        params.write("practice: {}\noutcome: {}\nbenefit: {}\n")
+        params.write("practice: {}\noutcome: {}\nbenefit: {}\ndecoder: {}\n")
     shutil.copy(REPOSITORY / "dvc.yaml", tmp_path / "stored")
     monkeypatch.chdir(tmp_path / "stored")
     return Workspace(tmp_path / "stored")
@@ -43,6 +43,7 @@ def test_its_bundle_decides_as_it_did_and_can_be_audited(stored, tmp_path):
 def test_its_workspace_goes_on_from_its_store_and_models_without_its_recordings(stored):
     assert [row.place for row in catalog_rows(stored) if row.excluded] == ["demos:0"]
     parent = find_subject("data/models/policy").id
-    result = run_pipeline(stored, assignments=["policy.steps=8"], warm=True)
+    result = run_pipeline(stored, assignments=["policy.steps=8", "decoder.steps=8"], warm=True)
     assert (result.episodes_converted, result.episodes_encoded) == (0, 0)
     assert report(find_subject(None))["stages"]["policy"]["parent"] == parent
+    assert "a test take" in stored.report.read_text(encoding="utf-8")

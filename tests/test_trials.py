@@ -16,7 +16,6 @@ from foresightil.cli import app
 from foresightil.cli.pipeline import print_outcome
 from foresightil.errors import ForesightError, ObservationError, SettingsError
 from foresightil.evaluation.statistics import share_difference, share_interval
-from foresightil.evaluation.trial_series import ledger_folder
 from foresightil.evaluation.trials import Trials
 from foresightil.files import read_json
 from foresightil.pipeline.intake import add_source
@@ -146,7 +145,7 @@ def test_a_series_through_the_command(reacher_copy, monkeypatch):
     assert "do not tell gated and the policy alone apart" in printed
     assert "Trial 5 of 6 is next" in printed
 
-    (ledger,) = ledger_folder(workspace).iterdir()
+    (ledger,) = workspace.trials.iterdir()
     recordings = workspace.root / re.search(r"`foresightil add (data/raw/\S+)`", printed)[1]
     entries = read_json(ledger)["entries"]
     assert [read_json(recordings / each["recording"] / HEADER)["about"]["mode"] for each in entries] == [
@@ -169,7 +168,7 @@ def test_trials_replace_unmeasured_on_the_card_and_more_of_them_make_a_new_versi
         print_outcome(workspace, evaluated=False)
         return version, hub.files(f"models/{repo}", version)["README.md"].decode(), capsys.readouterr().out
 
-    trials = Trials(controller, ledger_folder(workspace), trials=8)
+    trials = Trials(controller, workspace.trials, trials=8)
     run(trials, controller, 2, succeeds=("policy", "plan"))
     version, *said = published()
     assert (version, ["unmeasured" in text for text in said]) == ("v1", [True, True])

@@ -29,6 +29,7 @@ for command in (
     episodes.include,
     pipeline.status,
     pipeline.run,
+    pipeline.report,
     pipeline.evaluate,
     serving.serve,
     serving.check,

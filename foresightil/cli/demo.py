@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from foresightil.cli.pipeline import print_outcome
+from foresightil.cli.pipeline import print_outcome, print_report_place
 from foresightil.errors import ForesightError
 
 RECIPE = "demo"
@@ -34,3 +34,4 @@ def demo(
             record_source(workspace, episodes, "expert")
     run_pipeline(workspace)
     print_outcome(workspace, evaluated=True)
+    print_report_place(workspace)

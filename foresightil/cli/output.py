@@ -2,12 +2,14 @@
 
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from foresightil.text import by_kind, counted, printable
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -16,11 +18,6 @@ def print_json(value: Any) -> None:
     from pydantic_core import to_json  # when it indents, the standard library is twenty times slower
 
     print(to_json(value, indent=2, ensure_ascii=True).decode())
-
-
-def printable(text: str) -> str:
-    """Names and tasks come from other people's files, and must not steer the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def say(line: str) -> None:
@@ -33,12 +30,8 @@ def tell(line: str) -> None:
 
 
 def print_findings(by_episode: Iterable[Sequence[str]], indent: str = "") -> None:
-    """A line for each kind of finding, which is what stands before its colon, with one example."""
-    kinds = defaultdict(list)
-    for findings in by_episode:
-        for finding in findings:
-            kinds[finding.partition(": ")[0]].append(finding)
-    for same in kinds.values():
+    """A line for each kind of finding, with one example."""
+    for same in by_kind(chain.from_iterable(by_episode), str):
         example = ", such as" if len(set(same)) > 1 else ":"
         say(f"{indent}Found in {counted(len(same), 'episode')}{example} {same[0]}.")
 
@@ -51,10 +44,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def shown(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def print_comparison(summary: Mapping[str, Any], simulator: str, episodes: int) -> None:

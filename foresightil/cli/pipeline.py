@@ -86,6 +86,21 @@ def run(
         print(f"{', '.join(told)}; `foresightil episodes` says why.")
     if {"bundle", "evaluate"} & set(result.ran):
         print_outcome(workspace, evaluated="evaluate" in result.ran)
+    if "report" in result.ran:
+        print_report_place(workspace)
+
+
+def report(json: JsonOption = False) -> None:
+    """Bring the pipeline up to date, and say where its report is."""
+    from foresightil.pipeline.driver import run_pipeline
+    from foresightil.workspace import Workspace
+
+    workspace = Workspace.find()
+    result = run_pipeline(workspace, "report")
+    if json:
+        print_json({"report": workspace.report, "ran": result.ran})
+    else:
+        print_report_place(workspace)
 
 
 def evaluate(
@@ -139,12 +154,16 @@ def stage(name: str) -> None:
         run_stage(workspace, name)
 
 
+def print_report_place(workspace: "Workspace") -> None:
+    print(f"Report: {shown(workspace.report)}")
+
+
 def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
     from foresightil.bundle.checkpoint import METRICS
     from foresightil.bundle.layout import CALIBRATION, BundleFiles
     from foresightil.bundle.trial_results import UNMEASURED, default_mode_reason, measure_planning
     from foresightil.cli.trial import print_results
-    from foresightil.evaluation.trial_series import kept_results, ledger_folder
+    from foresightil.evaluation.trial_series import kept_results
     from foresightil.files import read_json
 
     settings, report, bundle = workspace.settings, workspace.data / "reports" / "evaluation", workspace.data / "bundle"
@@ -153,7 +172,7 @@ def print_outcome(workspace: "Workspace", evaluated: bool) -> None:
         print_comparison(read_json(report / METRICS), settings.simulator, settings.evaluation.episodes)
         print(f"\nVideo:  {shown(report / 'rollout.mp4')}")
     calibration = read_json(bundle / CALIBRATION)
-    trials = kept_results(ledger_folder(workspace), BundleFiles.open(bundle).id)
+    trials = kept_results(workspace.trials, BundleFiles.open(bundle).id)
     for series in trials:
         print_results(series)
     reason = default_mode_reason(calibration, trials)

@@ -55,13 +55,13 @@ def trial(
     """Compare the modes on your robot, blind: serve each in turn, and take every outcome from a key."""
     server_options = {name: value for name, value in locals().items() if name not in OWN_OPTIONS}
     from foresightil.bundle.finding import find_bundle
-    from foresightil.evaluation.trial_series import kept_results, ledger_folder
+    from foresightil.evaluation.trial_series import kept_results
     from foresightil.spec import MODES
     from foresightil.workspace import Workspace
 
     workspace, bundle_id = Workspace.around(Path.cwd()), find_bundle(bundle, only=()).id
     out = (out or (workspace.data / "raw" / f"trials-{short(bundle_id)}" if workspace else Path("trials"))).absolute()
-    ledger = ledger_folder(workspace) if workspace else out
+    ledger = workspace.trials if workspace else out
     if results:
         _print_kept(kept_results(ledger, bundle_id), bundle_id, ledger, json)
         return

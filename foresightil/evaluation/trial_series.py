@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Literal, Self, get_args
 
@@ -14,7 +15,6 @@ from foresightil.errors import BundleError, ForesightError
 from foresightil.evaluation.statistics import share_difference, share_interval
 from foresightil.files import HASH_SHOWN, hash_value
 from foresightil.spec import Mode
-from foresightil.workspace import Workspace
 
 Outcome = Literal["success", "failure", "discarded"]
 OUTCOMES = get_args(Outcome)
@@ -70,10 +70,14 @@ class Series(Record):
             np.random.default_rng([self.seed, block]).permutation(len(self.settings.modes))[place]
         ]
 
+    @property
+    def blocks(self) -> list[tuple[Entry, ...]]:
+        """The whole ones only: an open one would tell which modes it has left."""
+        size = len(self.settings.modes)
+        return [block for block in batched(self.scored, size) if len(block) == size]
+
     def results(self) -> TrialResults:
-        """Of whole blocks only: the counts of an open one would tell which modes it has left."""
-        modes, scored = self.settings.modes, self.scored
-        blocks = len(scored) // len(modes)
+        modes, blocks = self.settings.modes, len(self.blocks)
         counted: list[Entry] = []
         left = blocks * len(modes)
         for entry in self.entries:
@@ -88,11 +92,6 @@ class Series(Record):
             intended=self.trials,
             modes={mode: _result(counted, mode, blocks) for mode in modes} if blocks else {},
         )
-
-
-def ledger_folder(workspace: Workspace) -> Path:
-    """Beside the sources' records, so that git keeps it: outcomes cannot be made again."""
-    return workspace.sources / "trials"
 
 
 def kept_series(folder: Path, bundle: str) -> list[Series]:

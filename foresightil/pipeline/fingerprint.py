@@ -9,7 +9,9 @@ from foresightil.files import hash_value
 from foresightil.sim.gym_name import environment_fingerprint, is_gym
 from foresightil.workspace import Workspace
 
-SIMULATING = ("rollouts", "practice", "calibrate", "evaluate")
+SIMULATING = ("rollouts", "practice", "calibrate", "evaluate", "report")
+PAGE_PARTS = (".html", ".css", ".js")
+"""These count as the code of the package that holds them."""
 _ROOT = Path(__file__).parents[2]
 # Any dotted name of ours counts, so that imports inside functions and registries of module names do too.
 _MODULE = re.compile(r"\bforesightil(?:\.\w+)+(?: import (\w+))?")
@@ -50,4 +52,7 @@ def _source(module: str) -> str | None:
     base = _ROOT.joinpath(*module.split("."))
     path = base / "__init__.py" if base.is_dir() else base.with_suffix(".py")
     # Modules are lower case; a class of the same name would match on a file system that ignores case.
-    return path.read_text(encoding="utf-8") if module.islower() and path.is_file() else None
+    if not (module.islower() and path.is_file()):
+        return None
+    parts = sorted(file for file in base.glob("*") if file.suffix in PAGE_PARTS)
+    return "".join(file.read_text(encoding="utf-8") for file in (path, *parts))

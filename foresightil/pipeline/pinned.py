@@ -9,7 +9,7 @@ from foresightil.progress import console
 from foresightil.workspace import Workspace
 
 IMMATERIAL: Any = dict.fromkeys(
-    ("device", "threads", "store", "resources", "source", "simulator", "planner", "gate", "evaluation"), True
+    ("device", "threads", "store", "resources", "source", "simulator", "planner", "gate", "evaluation", "decoder"), True
 )
 IMMATERIAL["features"] = {"backbone": {"weights", "revision"}}
 

@@ -12,7 +12,7 @@ from foresightil.bundle.publication import Publication, Results, Summary
 from foresightil.bundle.published import Published, publications, version_number
 from foresightil.bundle.repository import Repository
 from foresightil.errors import BundleError, HubError
-from foresightil.evaluation.trial_series import kept_results, ledger_folder
+from foresightil.evaluation.trial_series import kept_results
 from foresightil.files import CONFIG, HASH_SHOWN
 from foresightil.pipeline.dataset_upload import dataset_repository, upload_dataset
 from foresightil.pipeline.driver import stale_stages
@@ -72,7 +72,7 @@ def publish(
         # A clone that lacks a series, or has less of it, must not take it off the card.
         known = [
             *(series for each in same for series in each.trials),
-            *kept_results(ledger_folder(workspace), bundle.id),
+            *kept_results(workspace.trials, bundle.id),
         ]
         fullest = {series.series: series for series in sorted(known, key=lambda series: series.trials)}
         trials = [fullest[name] for name in sorted(fullest)]

@@ -46,6 +46,7 @@ class Staleness:
         for path in stage.deps:
             if self._hash(path) != then.get(path, ""):
                 known = {f"{SCANNED}code/{name}": "its code changed", f"{SCANNED}episodes.json": EPISODES_CHANGED}
+                known[f"{SCANNED}trials"] = "the trials changed"
                 yield known.get(path, f"{path} changed")
         params = locked.get("params", {}).get("params.yaml", {})
         now = {key: reduce(lambda section, part: section[part], key.split("."), self._params) for key in stage.params}

@@ -1,6 +1,6 @@
-"""List the episodes and fingerprint each stage's code."""
+"""List the episodes, and fingerprint the trials and each stage's code."""
 
-from foresightil.files import replacing_folder
+from foresightil.files import hash_files, hash_value, replacing_folder
 from foresightil.pipeline.fingerprint import stage_fingerprints
 from foresightil.pipeline.graph import read_graph
 from foresightil.pipeline.stage import Stage
@@ -17,7 +17,8 @@ def scan_files(workspace: Workspace, catalog: Catalog) -> dict[str, bytes]:
     """The stage's output, by path under `data/scan`."""
     fingerprints = stage_fingerprints(workspace, read_graph(workspace))
     code = {f"code/{name}": fingerprint.encode() for name, fingerprint in fingerprints.items()}
-    return {"episodes.json": catalog.model_dump_json().encode(), **code}
+    trials = hash_value(hash_files(workspace.trials))
+    return {"episodes.json": catalog.model_dump_json().encode(), "trials": trials.encode(), **code}
 
 
 def write_scan(workspace: Workspace, files: dict[str, bytes]) -> None:

@@ -1,0 +1,1 @@
+"""One HTML page that shows whether to trust a bundle."""
