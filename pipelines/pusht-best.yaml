@@ -1,4 +1,5 @@
-# Push-T as well as two cores can learn it. With simulator=null it uses the demonstrations and nothing else.
+# Push-T with longer training, and with the planner's own episodes to learn outcomes from. With simulator=null it uses the
+# demonstrations and nothing else.
 extends: [pusht]
 encoder: {steps: 5000, stillness: 1.3}
 policy: {steps: 8000, distill_steps: 1500}

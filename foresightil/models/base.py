@@ -53,6 +53,11 @@ class Layout(Config):
         return self.visual + self.state
 
     @property
+    def situation(self) -> int:
+        """The values, for each token, on which one step of the world depends."""
+        return self.context * self.dim + self.stride * self.action
+
+    @property
     def scene(self) -> slice:
         """Where the world beyond the robot shows: the visual values, or the state if there is no camera."""
         return slice(self.visual or self.state)

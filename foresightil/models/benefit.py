@@ -1,12 +1,12 @@
 """The benefit head: by how much a search would beat the policy's proposal, guessed without making one."""
 
-import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor
 
 from foresightil.models.base import Chunk, Config, Context, Layout, Model, Scores
-from foresightil.models.layers import Normaliser, ResidualMLP, situation
+from foresightil.models.layers import Normaliser, ResidualMLP
+from foresightil.models.uncertainty import with_situation
 
 CLUES = 9
 LEAST = 1e-6
@@ -25,11 +25,9 @@ class Benefit(Model[BenefitConfig]):
 
     def __init__(self, config: BenefitConfig) -> None:
         super().__init__(config)
-        layout = config.layout
         self.normalise = Normaliser(CLUES)
-        size = CLUES + layout.context * layout.dim + layout.stride * layout.action
-        self.network = ResidualMLP(size, 1, config.width, depth=1)
+        self.network = ResidualMLP(CLUES + config.layout.situation, 1, config.width, depth=1)
 
     def forward(self, context: Context, chunk: Chunk, clues: Clues) -> Scores:
-        seen = situation(context.mean(2, keepdim=True), chunk, self.config.layout.stride)
-        return F.softplus(self.network(torch.cat([self.normalise(clues), seen], dim=1))[:, 0]) + LEAST
+        seen = with_situation(self.normalise(clues), context, chunk, self.config.layout)
+        return F.softplus(self.network(seen)[:, 0]) + LEAST

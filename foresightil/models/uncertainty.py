@@ -27,21 +27,22 @@ class Uncertainty(Model[UncertaintyConfig]):
     def __init__(self, config: UncertaintyConfig) -> None:
         super().__init__(config)
         self.layout = layout = config.layout
-        size = CLUES + layout.context * layout.dim + layout.stride * layout.action
         self.normalise = Normaliser(CLUES)
-        self.network = ResidualMLP(size, 1, config.width, depth=1)
+        self.network = ResidualMLP(CLUES + layout.situation, 1, config.width, depth=1)
         self.read_out = nn.Buffer(torch.zeros(CLUES + 2))
-
-    def inputs(self, context: Context, chunk: Chunk, clues: Tensor) -> Float[Tensor, "batch size"]:
-        return torch.cat([clues, situation(context.mean(2, keepdim=True), chunk, self.layout.stride)], dim=1)
 
     def evidence(self, context: Context, chunk: Chunk, prediction: Prediction) -> Float[Tensor, "batch evidence"]:
         clues = error_clues(prediction, self.layout)
-        guess = self.network(self.inputs(context, chunk, self.normalise(clues)))
+        guess = self.network(with_situation(self.normalise(clues), context, chunk, self.layout))
         return torch.cat([clues, guess, torch.ones_like(guess)], dim=1)
 
     def forward(self, context: Context, chunk: Chunk, prediction: Prediction) -> Scores:
         return (self.evidence(context, chunk, prediction) @ self.read_out).clamp(max=30).exp()
+
+
+def with_situation(clues: Tensor, context: Context, chunk: Chunk, layout: Layout) -> Float[Tensor, "batch size"]:
+    """What a small head reads. Patches are averaged."""
+    return torch.cat([clues, situation(context.mean(2, keepdim=True), chunk, layout.stride)], dim=1)
 
 
 def error_clues(prediction: Prediction, layout: Layout) -> Float[Tensor, "batch clues"]:

@@ -47,8 +47,7 @@ class WorldModel(Model[WorldModelConfig]):
     def __init__(self, config: WorldModelConfig) -> None:
         super().__init__(config)
         self.layout = layout = config.layout
-        inputs = layout.context * layout.dim + layout.stride * layout.action
-        sizes = inputs, layout.dim, config.width, config.depth, config.members
+        sizes = layout.situation, layout.dim, config.width, config.depth, config.members
         self.network = PatchTransformer(layout, *sizes) if layout.has_patches else ResidualMLP(*sizes)
         self.change_scale = nn.Buffer(torch.ones(layout.dim))
         self.usual_motion, self.doubt_scale = nn.Buffer(torch.ones(())), nn.Buffer(torch.ones(()))

@@ -15,7 +15,7 @@ from foresightil.workspace import Workspace
 
 TRAINED_STAGES = ("encoder", "policy", "world_model", "value", "uncertainty")
 SECTIONS = ("features", "timing", "goals")
-SIZES: tuple[str, ...] = (
+SIZES = (
     "kind",
     "codes",
     "width",
@@ -26,8 +26,10 @@ SIZES: tuple[str, ...] = (
     "redraw",
     "contacts",
     "specialists",
+    "stillness",
+    "directions",
+    "aim",
 )
-SIZES += ("stillness", "directions", "aim")
 """These and `SECTIONS` decide what a network's weights mean."""
 REMEDY = "Run without --warm."
 IDS_SHOWN = 3

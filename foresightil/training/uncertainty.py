@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from foresightil.evaluation.statistics import worst_quarter_auroc
-from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, error_clues, log_size
+from foresightil.models.uncertainty import Uncertainty, UncertaintyConfig, error_clues, log_size, with_situation
 from foresightil.models.world_model import WorldModel
 from foresightil.settings import UncertaintySettings
 from foresightil.store.latents import recorded
@@ -65,7 +65,7 @@ def _train_network(
         found.append((context.mean(2, keepdim=True), chunk, error_clues(prediction, data.layout), log_size(errors)))
     context, chunk, clues, targets = map(torch.cat, zip(*found, strict=True))
     head.normalise.fit(clues)
-    inputs, targets = head.inputs(context, chunk, head.normalise(clues)), targets - targets.mean()
+    inputs, targets = with_situation(head.normalise(clues), context, chunk, data.layout), targets - targets.mean()
     rows = torch.arange(len(frames), device=trainer.device)
 
     def loss() -> Tensor:
