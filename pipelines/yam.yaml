@@ -5,3 +5,6 @@ dataset:
   fps: 30
 timing: {chunk: 0.67, execute: 0.5, stride: 0.5}
 features: {every: 0.17}
+# On the rig, spots found the small objects more often, and less noise seated the lid more often.
+encoder: {redraw: spots, keypoints: 12, batch: 32, learning_rate: 0.006}
+policy: {temperature: 0.1}
