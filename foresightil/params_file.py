@@ -65,11 +65,15 @@ def _recipe_values(name: str) -> dict[str, Any]:
     if name not in recipes:
         raise SettingsError(f"There is no recipe {name!r}. Choose {', '.join(recipes)}.")
     values = read_yaml(recipes[name])
-    return reduce(_merged, [*map(_recipe_values, values.pop("extends", [])), values, {"recipe": name}])
+    return reduce(merged, [*map(_recipe_values, values.pop("extends", [])), values, {"recipe": name}])
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    nested = {key: _merged(base.get(key, {}), value) for key, value in changes.items() if isinstance(value, dict)}
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {
+        key: merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
     return {**base, **changes, **nested}
 
 

@@ -85,8 +85,12 @@ class Workspace:
         return self.root / Path(self.settings.store).expanduser()
 
     @property
+    def history(self) -> Path:
+        return self.store / "history"
+
+    @property
     def checkpoints(self) -> Path:
-        return self.store / "history" / "checkpoints"
+        return self.history / "checkpoints"
 
     @property
     def local(self) -> Path:

@@ -121,7 +121,9 @@ def test_the_value_rises_toward_the_goal_that_it_is_shown(trainer):
     data = trajectories([reaching(seed, targets[seed % 2], frames=20) for seed in range(50)], tasks=("a", "b"))
     (split,) = splits(data.episodes)
     value = train_value(trainer, data, split, ValueSettings(steps=300, width=32), goal_per_episode=False)
-    assert check_values([(value, split)], data, goal_per_episode=False)["held_out_rank_correlation"] > 0.9
+    checked = check_values([(value, split)], data, goal_per_episode=False)
+    assert checked["held_out_rank_correlation"] > 0.9
+    assert checked["held_out_turning"] < 0.5 < checked["held_out_first_component"]
     places = torch.tensor([[[0.8, 0.8]], [[-0.8, -0.8]]], device=DEVICE)
     for near, goal in enumerate(value.embed(torch.tensor(targets, device=DEVICE).float()[:, None])):
         assert value(places, goal).argmax() == near

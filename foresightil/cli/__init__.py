@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, schedule, serving, trial
+from foresightil.cli import audit, data, demo, episodes, goals, hub, pipeline, schedule, serving, study, trial
 from foresightil.cli.output import printable
 from foresightil.errors import ForesightError
 
@@ -31,6 +31,7 @@ for command in (
     pipeline.run,
     pipeline.report,
     pipeline.evaluate,
+    study.study,
     serving.serve,
     serving.check,
     trial.trial,

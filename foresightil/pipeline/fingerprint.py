@@ -28,8 +28,12 @@ def stage_fingerprints(workspace: Workspace, stages: Iterable[str]) -> dict[str,
 
 
 def code_fingerprint(stage: str) -> str:
+    return module_fingerprint(f"foresightil.pipeline.stages.{stage}")
+
+
+def module_fingerprint(name: str) -> str:
     sources: dict[str, str] = {}
-    waiting = [f"foresightil.pipeline.stages.{stage}"]
+    waiting = [name]
     while waiting:
         if (module := waiting.pop()) not in sources and (source := _source(module)) is not None:
             sources[module], mentioned = _digest(source)

@@ -15,7 +15,7 @@ RESULTS = "results.json"
 
 class History:
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.folder = workspace, workspace.store / "history"
+        self.workspace, self.folder = workspace, workspace.history
 
     def model(self, stage: str, made: str) -> Path:
         return self.folder / stage / made

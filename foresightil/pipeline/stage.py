@@ -82,7 +82,10 @@ class Stage:
 
     def key(self) -> str:
         """A hash of all that its result depends on."""
-        return hash_value([[self.hash(self.workspace.root / dep) for dep in self._declared.deps], self.conditions()])
+        return hash_value([[self.hash(self._path(dep)) for dep in self._declared.deps], self.conditions()])
+
+    def _path(self, dep: str) -> Path:
+        return self.output(dep.removeprefix("data/")) if dep.startswith("data/") else self.workspace.root / dep
 
     def conditions(self) -> dict[str, Any]:
         return {

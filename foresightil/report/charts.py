@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import ceil
 from typing import NamedTuple
 
@@ -43,11 +44,18 @@ class Line(NamedTuple):
     """One without it is drawn faintly."""
 
 
-def drawn(draw: Callable[[Figure], object], width: float, height: float, fitted: bool = True) -> Markup:
-    """In inches. It is shown as an image, in which a browser runs nothing."""
+@contextmanager
+def new_figure(width: float, height: float, fitted: bool = True) -> Iterator[Figure]:
+    """In inches. Save it within the block."""
     with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        draw(figure := Figure((width, height), layout="constrained" if fitted else None))
+        yield Figure((width, height), layout="constrained" if fitted else None)
+
+
+def drawn(draw: Callable[[Figure], object], width: float, height: float, fitted: bool = True) -> Markup:
+    """It is shown as an image, in which a browser runs nothing."""
+    with new_figure(width, height, fitted) as figure:
+        draw(figure)
         figure.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return embedded(file.getvalue(), "image/svg+xml")
 

@@ -24,22 +24,19 @@ class Registered(NamedTuple):
     """Of its recordings."""
 
 
+_PUSHT = Registered(
+    "foresightil.sim.pusht",
+    "PushT",
+    RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
+    ("gym-pusht", "pymunk"),
+    "diffusion",
+)
 # Named rather than imported, so that only the simulator in use is loaded.
 SIMULATORS = {
-    "pusht": Registered(
-        "foresightil.sim.pusht",
-        "PushT",
-        RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
-        ("gym-pusht", "pymunk"),
-        "diffusion",
-    ),
-    "pusht-multi": Registered(
-        "foresightil.sim.pusht_multi",
-        "MultiGoalPushT",
-        RobotSpec(fps=10, cameras={IMAGE: (96, 96)}, state_size=2, action_size=2),
-        ("gym-pusht", "pymunk"),
-        "diffusion",
-    ),
+    "pusht": _PUSHT,
+    "pusht-multi": _PUSHT._replace(module="foresightil.sim.pusht_multi", attribute="MultiGoalPushT"),
+    "pusht-goal-recoloured": _PUSHT._replace(module="foresightil.sim.pusht_recoloured", attribute="RecolouredGoal"),
+    "pusht-block-recoloured": _PUSHT._replace(module="foresightil.sim.pusht_recoloured", attribute="RecolouredBlock"),
     "libero-goal": Registered(
         "foresightil.sim.libero.simulator",
         "LiberoGoal",

@@ -46,6 +46,10 @@ class Simulator(ABC):
         """The pictures that this episode should end with, if it has a goal of its own."""
         return None
 
+    def reward(self) -> float:
+        """How near the task is to being done now, by the true state. Only a study's baseline is told."""
+        return self.figures()["score"]
+
     def close(self) -> None:  # noqa: B027
         """Free what the episode holds."""
 

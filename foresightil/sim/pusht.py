@@ -51,7 +51,7 @@ class _Env(PushTEnv):
 
 class PushT(Simulator):
     max_steps = 300
-    paints_goal = True
+    goal_colour: str | None = "LightGreen"
     figure_titles: ClassVar[dict[str, str]] = {
         "score": "score (max coverage / 0.95)",
         "max_coverage": "maximum coverage",
@@ -101,6 +101,19 @@ class PushT(Simulator):
             "success": float(self.succeeded),
         }
 
+    def reward(self) -> float:
+        """Minus the mean distance of the block's corners from where they should be."""
+        now, wanted = map(shapely.get_coordinates, (self.env._outline(self.env.block), self.env._wanted))
+        return -float(np.linalg.norm(now - wanted, axis=1).mean())
+
+    def take_state(self, other: PushT) -> None:
+        """Go on from where it is, but for the contacts that the physics remembers from its last step."""
+        for own, theirs in ((self.env.agent, other.env.agent), (self.env.block, other.env.block)):
+            own.angle = theirs.angle  # first, since it turns the block about its centre of mass
+            own.position, own.velocity, own.angular_velocity = theirs.position, theirs.velocity, theirs.angular_velocity
+            self.env.space.reindex_shapes_for_body(own)
+        self.env._wanted, self._covered_at = other.env._wanted, ()
+
     def picture(self, size: int) -> np.ndarray:
         return self._photograph(size)
 
@@ -111,9 +124,9 @@ class PushT(Simulator):
     def _draw(self) -> pygame.Surface:
         screen = pygame.Surface((ARENA, ARENA), depth=32, masks=RGB_MASKS)
         screen.fill("white")
-        if self.paints_goal:
+        if self.goal_colour:
             for part in self.env._wanted.geoms:
-                pygame.draw.polygon(screen, "LightGreen", [(round(x), round(y)) for x, y in part.exterior.coords])
+                pygame.draw.polygon(screen, self.goal_colour, [(round(x), round(y)) for x, y in part.exterior.coords])
         self.env.space.debug_draw(DrawOptions(screen))
         return screen
 

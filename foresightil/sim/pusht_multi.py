@@ -13,7 +13,7 @@ GOAL_OUTLINE = (0, 170, 0)
 
 
 class MultiGoalPushT(PushT):
-    paints_goal = False
+    goal_colour = None
     demonstrations = 1000
 
     def __init__(self, seed: int) -> None:

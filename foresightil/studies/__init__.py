@@ -1,0 +1,1 @@
+"""Comparisons over seeds, and what is only ever compared. No bundle loads any of it."""

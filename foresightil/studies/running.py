@@ -1,0 +1,138 @@
+"""Measure each variant of a study at each seed."""
+
+import gc
+from contextlib import ExitStack
+from functools import cache, partial
+
+import numpy as np
+
+from foresightil.bundle.checkpoint import METRICS
+from foresightil.control.controller import Controller
+from foresightil.control.decider import Decider
+from foresightil.errors import SettingsError
+from foresightil.evaluation.closed_loop import EVALUATE, ClosedLoop, closed_loop, planned_fraction
+from foresightil.evaluation.comparison import figure
+from foresightil.files import hash_value, read_json, write_json
+from foresightil.models.encoder import Encoder
+from foresightil.pipeline.driver import run_pipeline
+from foresightil.pipeline.fingerprint import module_fingerprint
+from foresightil.pipeline.graph import leading_to, read_graph
+from foresightil.pipeline.model_stage import ModelStage
+from foresightil.pipeline.planning import planning_decider
+from foresightil.pipeline.preflight import check_settings
+from foresightil.pipeline.recording import simulator_name
+from foresightil.pipeline.stage import Stage
+from foresightil.progress import console
+from foresightil.seeds import derive_seed
+from foresightil.settings import Settings
+from foresightil.sim import simulator_class
+from foresightil.spec import RobotSpec
+from foresightil.store.catalog import build_catalog
+from foresightil.store.source_list import SourceList
+from foresightil.studies.bench import LAST_SHARED, Bench
+from foresightil.studies.definition import Study, Variant
+from foresightil.studies.parts import PARTS, with_part
+from foresightil.studies.summary import MILLISECONDS, PLANNED, Measured
+from foresightil.workspace import Workspace
+
+READS_ALL = "benefit"
+"""A stage that may read every model and every episode that a planner or a part needs."""
+
+
+def run_study(workspace: Workspace, study: Study) -> tuple[dict[str, list[Measured]], list[str]]:
+    """For each variant, what each seed gave; and the stages that had to run."""
+    base = workspace.settings
+    plans = [(name, study.settings_of(name, base, seed)) for seed in range(study.seeds) for name in study.variants]
+    spec = build_catalog(SourceList(workspace)).spec
+    for name, settings in plans[: len(study.variants)]:
+        _check(workspace, study, study.variants[name], settings, spec)
+    ran = run_pipeline(workspace, LAST_SHARED).ran
+    results: dict[str, list[Measured]] = {name: [] for name in study.variants}
+    with workspace.locked(), ExitStack() as stack:
+        bench = Bench(workspace)
+        stack.callback(bench.clear)
+        loops = cache(lambda name: stack.enter_context(closed_loop(name, base.resources.simulators)))
+        for number, (name, settings) in enumerate(plans, 1):
+            console.print(f"{number} of {len(plans)}: {name!r}, seed {settings.seed}")
+            variant = study.variants[name]
+            made, keys = bench.arrange(settings, _targets(study, variant, settings))
+            measured = {metric: [_metric(made, metric)] for metric in study.metrics}
+            if study.episodes:
+                simulator = _simulator(variant, settings)
+                file = bench.folder / "played" / f"{_key(made, keys, study, variant, simulator)}.json"
+                if not file.exists():
+                    write_json(file, _play(loops(simulator), _decider(made, variant), study, settings))
+                measured |= read_json(file)
+            results[name].append(measured)
+            gc.collect()  # a stage's training data hangs in reference cycles
+    return results, ran + bench.ran
+
+
+def _check(workspace: Workspace, study: Study, variant: Variant, settings: Settings, spec: RobotSpec | None) -> None:
+    """So that a mistake is named before hours of training."""
+    check_settings(settings, spec)
+    for target in _targets(study, variant, settings):
+        leading_to(read_graph(workspace), target)
+    if not study.episodes:
+        return
+    simulator = _simulator(variant, settings)
+    check_settings(settings.model_copy(update={"simulator": simulator}), spec)
+    if study.figure not in (figures := [*simulator_class(simulator).figure_titles, *study.metrics]):
+        raise SettingsError(f"The simulator {simulator} has no figure {study.figure!r}. Choose {', '.join(figures)}.")
+    if variant.parts and (settings.policy.specialists or settings.features.backbone.kind == "dinov2"):
+        raise SettingsError("Parts are small networks for all tasks, so they fit neither specialists nor patches.")
+    if any(PARTS[part].pusht_only for part in variant.parts) and simulator not in ("pusht", "pusht-multi"):
+        raise SettingsError(f"The parts {', '.join(variant.parts)} are for pusht and pusht-multi, not {simulator}.")
+
+
+def _simulator(variant: Variant, settings: Settings) -> str:
+    if not (name := variant.tested_in or simulator_name(settings)):
+        raise SettingsError("This study runs episodes, and the workspace has no simulator. Set one in params.yaml.")
+    return name
+
+
+def _targets(study: Study, variant: Variant, settings: Settings) -> list[str]:
+    planning = ["policy", "world_model", "value", *["outcome"] * (settings.planner.success > 0)]
+    needed = {"policy": ["rollouts", "policy"] if variant.parts else ["policy"], "plan": planning, "gated": ["bundle"]}
+    return [*(needed[variant.mode] if study.episodes else ()), *(each.partition(".")[0] for each in study.metrics)]
+
+
+def _metric(made: Workspace, metric: str) -> float:
+    stage, _, name = metric.partition(".")
+    metrics = read_json(file) if (file := made.data / "models" / stage / METRICS).exists() else {}
+    if name not in metrics:
+        raise SettingsError(f"The {stage} stage has no metric {name!r}. It has {', '.join(metrics) or 'none'}.")
+    return metrics[name]
+
+
+def _key(made: Workspace, stages: list[str], study: Study, variant: Variant, simulator: str) -> str:
+    settings, code = made.settings, (made.data / "scan/code/evaluate").read_text(encoding="utf-8")
+    parts = [(part, module_fingerprint(PARTS[part].module)) for part in variant.parts]
+    planner = None if variant.mode == "policy" else settings.planner.model_dump()
+    starts = [simulator, settings.seed, settings.evaluation.seed, study.episodes]
+    return hash_value([stages, code, parts, variant.mode, planner, starts, study.timed])[:16]
+
+
+def _decider(made: Workspace, variant: Variant) -> Decider:
+    if variant.mode == "gated":
+        return Controller.from_pretrained(made.data / "bundle", "gated", device=made.settings.device).decider
+    work = ModelStage(Stage(made, READS_ALL))
+    if variant.mode == "plan":
+        decider = planning_decider(work, outcome=made.settings.planner.success > 0)
+    else:
+        decider = Decider(work.load(Encoder, "encoder"), work.policy())
+    for part in variant.parts:
+        decider = with_part(part, work, decider)
+    return decider
+
+
+def _play(loop: ClosedLoop, decider: Decider, study: Study, settings: Settings) -> Measured:
+    """Variants share their starts, and each seed has its own."""
+    seed = derive_seed("study", settings.seed, settings.evaluation.seed)
+    starts = loop.starts(EVALUATE, seed, study.episodes, decider.tasks)
+    rollouts = (partial(loop.run, group=1) if study.timed else loop.evaluate)(decider, starts, "episodes")
+    measured = {name: figure(rollouts, name).tolist() for name in rollouts[0].figures}
+    measured[PLANNED] = [planned_fraction(rollouts)]
+    if study.timed:
+        measured[MILLISECONDS] = [1000 * float(np.mean([each.seconds for run in rollouts for each in run.decisions]))]
+    return measured
