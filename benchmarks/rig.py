@@ -27,7 +27,7 @@ def train(root: Path) -> None:
     measure(root, "init", "recorder", "--recipe", "rig")
     measure(root / "recorder", "record", "--episodes", DEMONSTRATIONS)
     measure(root, "init", "yam", "--recipe", "yam")
-    steps = ["add", root / "recorder/data/raw/scripted-1"], ["run"]
+    steps = ["add", root / "recorder/data/raw/scripted-1"], ["run", "bundle"]
     seconds, memory = zip(*(measure(root / "yam", *step) for step in steps), strict=True)
     print(f"add to finished bundle: {sum(seconds):.0f} s, {max(memory):.2f} GB")
 

@@ -171,7 +171,7 @@ class Decider:
                 actions=chunk[: self.executed],
                 chunk=chunk,
                 planned=row in choice.ranks,
-                gate=self._gate(choice.scores[row]),
+                gate=self.gate(choice.scores[row]),
                 values=choice.ranks.get(row),
                 score=choice.scores[row],
                 late=row in choice.late,
@@ -255,7 +255,7 @@ class Decider:
         plain = partial(function, *fixed)
         return (self.graphs.find((function, *fixed), plain, inputs) or plain)(*inputs)
 
-    def _gate(self, score: float | None) -> float | None:
+    def gate(self, score: float | None) -> float | None:
         if score is None:
             return None
         return score / self.threshold if self.threshold else math.inf

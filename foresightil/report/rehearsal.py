@@ -61,5 +61,5 @@ class Rehearsal:
             latents = torch.cat([episode.data.latent(episode.at([step])) for episode, _, _ in live])
             choice = decider.choose(latents, [session for _, session, _ in live])
             for row, (_, _, moments) in enumerate(live):
-                moments.append(Moment(step=step, planned=row in choice.ranks, gate=decider._gate(choice.scores[row])))
+                moments.append(Moment(step=step, planned=row in choice.ranks, gate=decider.gate(choice.scores[row])))
         return [moments for _, _, moments in runs]
