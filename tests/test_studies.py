@@ -7,7 +7,7 @@ from contextlib import chdir
 import numpy as np
 import pytest
 import torch
-from helpers import foresightil, foresightil_json, outputs
+from helpers import REPOSITORY, foresightil, foresightil_json, outputs
 from PIL import Image
 
 from foresightil.bundle.checkpoint import hash_made
@@ -34,6 +34,7 @@ def of_values(**changes):
 
 def test_a_variant_is_what_a_run_would_make_and_the_workspace_stays_as_it_was(reacher_copy):
     before, history = outputs(reacher_copy), sorted(reacher_copy.history.glob("*/*"))
+    shutil.rmtree(reacher_copy.data / "scan")  # as in a fresh clone
     stale, (results, ran) = stale_stages(reacher_copy), run_study(reacher_copy, of_values())
     assert ran == ["value"] and results["as it is"] != results["narrow"]
     assert (outputs(reacher_copy), stale_stages(reacher_copy)) == (before, stale)
@@ -94,7 +95,7 @@ def test_the_table_gives_the_spread_over_seeds_and_the_paired_lead():
 @pytest.mark.parametrize("name", built_in())
 def test_each_of_our_studies_fits_the_recipes(name):
     study = read_study(name)
-    for recipe in ("pusht", "pusht-multi", "blockpush"):
+    for recipe in (file.stem for file in (REPOSITORY / "pipelines").glob("*.yaml")):
         chosen = [study.settings_of(variant, recipe_settings(recipe), 2) for variant in study.variants]
         assert {settings.seed for settings in chosen} == {2}
     assert study.seeds >= 3 and (study.episodes >= 50 or study.metrics)
@@ -119,6 +120,19 @@ def test_a_mistake_is_named_before_any_training(reacher, tmp_path, variants, mes
     with chdir(tmp_path), pytest.raises(SettingsError, match=message):
         run_study(Workspace(shutil.copytree(reacher.root, tmp_path / "copy")), read_study("bad.yaml"))
     assert not (tmp_path / "copy/data/studies").exists()
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        ({"tested_in": "pusht-goal-recoloured"}, "other colours"),
+        ({"tested_in": "pusht", "parts": ["gpc-reward"]}, "own"),
+    ],
+)
+def test_a_simulator_of_the_same_robot_but_another_task_is_refused(tmp_path, variant, message):
+    workspace = Workspace.create(tmp_path, recipe_settings("pusht-multi"))
+    with pytest.raises(SettingsError, match=message):
+        run_study(workspace, Study(title="", variants={"a": variant}))
 
 
 def test_recolouring_changes_only_the_goal_or_only_the_block():

@@ -92,7 +92,7 @@ def search(
     if settings.impatience:
         places = imagined.latent.unflatten(0, (horizon, batch, candidates)).transpose(0, 1).flatten(1, 2)
         # At the goal it should stay.
-        unfinished = (-lookahead.value(past[:, -1], goal_embedding[::candidates])).clamp(max=1)
+        unfinished = (-lookahead.value(past[:, -1], goal_embedding[::candidates])).clamp(0, 1)
         stays = lingering(places, past).view(batch, horizon, candidates).mean(1)
         ranks = ranks - settings.impatience * unfinished[:, None] * stays
     if isinstance(policy, Fusion):

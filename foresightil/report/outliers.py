@@ -1,5 +1,6 @@
 """The episodes that the models find least like the rest."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from foresightil.progress import track
 from foresightil.report.subject import Episode, Subject
 from foresightil.store.catalog import CatalogRow
 from foresightil.training.loop import thinned
+from foresightil.training.splits import MIN_HELD_OUT
 from foresightil.training.world_model import error, predict
 
 EXAMINED, FRAMES_EACH = 2000, 32
@@ -43,7 +45,7 @@ class Outliers:
 
 
 def find_outliers(subject: Subject) -> Outliers:
-    """Demonstrations and play are each held against their own kind."""
+    """Each is held against its own kind: demonstrations, play, and those of each that the models never saw."""
     patches = subject.bundle.encoder.layout.has_patches
     most, frames = (EXAMINED_PATCHES, FRAMES_EACH_PATCHES) if patches else (EXAMINED, FRAMES_EACH)
     rows = subject.catalog.in_use[:most]  # in id order, which is as good as random
@@ -51,9 +53,11 @@ def find_outliers(subject: Subject) -> Outliers:
     found = {episode.row.id: _measures(subject, episode, frames) for episode in episodes}
     logs = np.log(np.array([found[row.id] for row in rows]).clip(1e-6))
     excess, oddness = np.zeros_like(logs), np.zeros_like(logs)
-    for role in ("expert", "play"):
+    sizes = Counter((row.role, row.split) for row in rows)
+    kinds = [(row.role, row.split if sizes[row.role, row.split] >= MIN_HELD_OUT else "train") for row in rows]
+    for kind in set(kinds):
         for measure, column in enumerate(logs.T):
-            if (own := np.isfinite(column) & [row.role == role for row in rows]).any():
+            if (own := np.isfinite(column) & [each == kind for each in kinds]).any():
                 excess[own, measure] = over = column[own] - np.median(column[own])
                 oddness[own, measure] = over / max(LEAST_SPREAD, SPREAD_PER_DEVIATION * np.median(abs(over)))
 

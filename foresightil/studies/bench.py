@@ -9,10 +9,9 @@ from pathlib import Path
 
 from foresightil.files import adding_folder, remove_folder
 from foresightil.pipeline.driver import stale_stages
-from foresightil.pipeline.fingerprint import stage_fingerprints
 from foresightil.pipeline.graph import SCAN, leading_to, read_graph
 from foresightil.pipeline.stage import Stage
-from foresightil.pipeline.stages.scan import write_scan
+from foresightil.pipeline.stages.scan import code_files, write_scan
 from foresightil.pipeline.warm import WarmStart
 from foresightil.settings import Settings
 from foresightil.workspace import Workspace
@@ -55,17 +54,17 @@ class Bench:
         self._own, self._graph = workspace, read_graph(workspace)
         self.folder = workspace.data / "studies"
         self._shared = [name for name in leading_to(self._graph, LAST_SHARED) if name != SCAN]
-        stale, warm = stale_stages(workspace), WarmStart(workspace)
-        usable = [name for name in self._graph if name not in (SCAN, *stale) and not warm.started_warm(name)]
-        self._theirs = {Stage(workspace, name).key() for name in usable if name not in self._shared}
+        stages, warm = set(leading_to(self._graph, "bundle")) - {SCAN}, WarmStart(workspace)
+        usable = stages - {*self._shared, *stale_stages(workspace), *filter(warm.started_warm, stages)}
+        same = self._empty(workspace.settings)  # its own scan is not in git, and may be missing or old
+        for name in stages:
+            self._link(same, name, workspace.data)
+        self._theirs = {Stage(same, name).key() for name in usable}
         self.ran: list[str] = []
 
     def arrange(self, settings: Settings, targets: list[str]) -> tuple[Workspace, list[str]]:
         """A workspace in which these stages are made, until the next call; and the hashes that name what they made."""
-        bench = Beside(self._own.root, settings, self.folder)
-        remove_folder(bench.data)
-        code = stage_fingerprints(bench, self._graph)
-        write_scan(bench, {f"code/{name}": fingerprint.encode() for name, fingerprint in code.items()})
+        bench = self._empty(settings)
         needed, keys = {name for target in targets for name in leading_to(self._graph, target)}, []
         for name in filter(needed.__contains__, self._graph):
             if name in self._shared:
@@ -75,8 +74,14 @@ class Bench:
                 self._link(bench, name, self._own.data if keys[-1] in self._theirs else self._made(stage, keys[-1]))
         return bench, keys
 
-    def clear(self) -> None:
+    def close(self) -> None:
         remove_folder(self.folder / "bench")
+
+    def _empty(self, settings: Settings) -> Workspace:
+        bench = Beside(self._own.root, settings, self.folder)
+        remove_folder(bench.data)
+        write_scan(bench, code_files(bench))
+        return bench
 
     def _made(self, stage: Stage, key: str) -> Path:
         if not (kept := self.folder / "made" / f"{stage.name}-{key[:16]}").exists():

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from foresightil.errors import SettingsError
 from foresightil.params_file import TEMPLATES, merged, read_yaml
 from foresightil.pipeline.recording import simulator_name
-from foresightil.settings import Section, Settings, validate
+from foresightil.settings import RolloutSettings, Section, Settings, validate
 from foresightil.spec import Mode
 from foresightil.studies.parts import PARTS
 
@@ -67,7 +67,12 @@ class Study(Section):
             raise SettingsError(f"A study cannot change {fixed[0]}. Set it in params.yaml, for all its variants.")
         if self.authors_planner and not variant.as_in_workspace:
             # It learns from the policy's rollouts, even if the workspace does not.
-            layers = [{"simulator": simulator_name(base)}, read_yaml(BUILT_IN / "base/authors-planner.yaml"), *layers]
+            play = {"episodes": base.rollouts.episodes or RolloutSettings().episodes}
+            layers = [
+                {"simulator": simulator_name(base), "rollouts": play},
+                read_yaml(BUILT_IN / "base/authors-planner.yaml"),
+                *layers,
+            ]
         values = base.model_dump() | {"seed": base.seed + number}
         for layer in layers:
             values = merged(values, layer)

@@ -1,8 +1,9 @@
 """Measure each variant of a study at each seed."""
 
 import gc
-from contextlib import ExitStack
-from functools import cache, partial
+import platform
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from foresightil.bundle.checkpoint import METRICS
 from foresightil.control.controller import Controller
 from foresightil.control.decider import Decider
 from foresightil.errors import SettingsError
-from foresightil.evaluation.closed_loop import EVALUATE, ClosedLoop, closed_loop, planned_fraction
+from foresightil.evaluation.closed_loop import EVALUATE, closed_loop, planned_fraction
 from foresightil.evaluation.comparison import figure
 from foresightil.files import hash_value, read_json, write_json
 from foresightil.models.encoder import Encoder
@@ -21,11 +22,12 @@ from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.planning import planning_decider
 from foresightil.pipeline.preflight import check_settings
 from foresightil.pipeline.recording import simulator_name
-from foresightil.pipeline.stage import Stage
+from foresightil.pipeline.stage import Stage, library_versions
 from foresightil.progress import console
 from foresightil.seeds import derive_seed
 from foresightil.settings import Settings
-from foresightil.sim import simulator_class
+from foresightil.sim import simulator_class, simulator_libraries
+from foresightil.sim.gym_name import environment_fingerprint, is_gym
 from foresightil.spec import RobotSpec
 from foresightil.store.catalog import build_catalog
 from foresightil.store.source_list import SourceList
@@ -35,6 +37,7 @@ from foresightil.studies.parts import PARTS, with_part
 from foresightil.studies.summary import MILLISECONDS, PLANNED, Measured
 from foresightil.workspace import Workspace
 
+RECOLOURED = ("pusht-goal-recoloured", "pusht-block-recoloured")
 READS_ALL = "benefit"
 """A stage that may read every model and every episode that a planner or a part needs."""
 
@@ -46,12 +49,11 @@ def run_study(workspace: Workspace, study: Study) -> tuple[dict[str, list[Measur
     spec = build_catalog(SourceList(workspace)).spec
     for name, settings in plans[: len(study.variants)]:
         _check(workspace, study, study.variants[name], settings, spec)
+    if study.authors_planner and not simulator_name(base):
+        console.print("There is no simulator, so the only play data is what was recorded.")
     ran = run_pipeline(workspace, LAST_SHARED).ran
     results: dict[str, list[Measured]] = {name: [] for name in study.variants}
-    with workspace.locked(), ExitStack() as stack:
-        bench = Bench(workspace)
-        stack.callback(bench.clear)
-        loops = cache(lambda name: stack.enter_context(closed_loop(name, base.resources.simulators)))
+    with workspace.locked(), closing(Bench(workspace)) as bench:
         for number, (name, settings) in enumerate(plans, 1):
             console.print(f"{number} of {len(plans)}: {name!r}, seed {settings.seed}")
             variant = study.variants[name]
@@ -61,7 +63,7 @@ def run_study(workspace: Workspace, study: Study) -> tuple[dict[str, list[Measur
                 simulator = _simulator(variant, settings)
                 file = bench.folder / "played" / f"{_key(made, keys, study, variant, simulator)}.json"
                 if not file.exists():
-                    write_json(file, _play(loops(simulator), _decider(made, variant), study, settings))
+                    write_json(file, _play(simulator, _decider(made, variant), study, settings))
                 measured |= read_json(file)
             results[name].append(measured)
             gc.collect()  # a stage's training data hangs in reference cycles
@@ -81,6 +83,11 @@ def _check(workspace: Workspace, study: Study, variant: Variant, settings: Setti
         raise SettingsError(f"The simulator {simulator} has no figure {study.figure!r}. Choose {', '.join(figures)}.")
     if variant.parts and (settings.policy.specialists or settings.features.backbone.kind == "dinov2"):
         raise SettingsError("Parts are small networks for all tasks, so they fit neither specialists nor patches.")
+    own = simulator_name(settings)
+    if simulator in RECOLOURED and own != "pusht":
+        raise SettingsError(f"{simulator} is pusht in other colours, and this workspace's simulator is {own}.")
+    if simulator != own and any(PARTS[part].simulates for part in variant.parts):
+        raise SettingsError(f"The parts {', '.join(variant.parts)} play only in the workspace's own simulator.")
     if any(PARTS[part].pusht_only for part in variant.parts) and simulator not in ("pusht", "pusht-multi"):
         raise SettingsError(f"The parts {', '.join(variant.parts)} are for pusht and pusht-multi, not {simulator}.")
 
@@ -106,11 +113,16 @@ def _metric(made: Workspace, metric: str) -> float:
 
 
 def _key(made: Workspace, stages: list[str], study: Study, variant: Variant, simulator: str) -> str:
-    settings, code = made.settings, (made.data / "scan/code/evaluate").read_text(encoding="utf-8")
-    parts = [(part, module_fingerprint(PARTS[part].module)) for part in variant.parts]
+    settings, libraries = made.settings, library_versions(simulator_libraries(simulator))
+    code = [
+        module_fingerprint(__name__),
+        libraries,
+        is_gym(simulator) and environment_fingerprint(simulator, made.root),
+    ]
+    machine = [platform.node(), settings.resources.simulators] if study.timed else None
     planner = None if variant.mode == "policy" else settings.planner.model_dump()
     starts = [simulator, settings.seed, settings.evaluation.seed, study.episodes]
-    return hash_value([stages, code, parts, variant.mode, planner, starts, study.timed])[:16]
+    return hash_value([stages, code, variant.parts, variant.mode, planner, starts, machine])[:16]
 
 
 def _decider(made: Workspace, variant: Variant) -> Decider:
@@ -126,11 +138,12 @@ def _decider(made: Workspace, variant: Variant) -> Decider:
     return decider
 
 
-def _play(loop: ClosedLoop, decider: Decider, study: Study, settings: Settings) -> Measured:
+def _play(simulator: str, decider: Decider, study: Study, settings: Settings) -> Measured:
     """Variants share their starts, and each seed has its own."""
     seed = derive_seed("study", settings.seed, settings.evaluation.seed)
-    starts = loop.starts(EVALUATE, seed, study.episodes, decider.tasks)
-    rollouts = (partial(loop.run, group=1) if study.timed else loop.evaluate)(decider, starts, "episodes")
+    with closed_loop(simulator, settings.resources.simulators) as loop:
+        starts = loop.starts(EVALUATE, seed, study.episodes, decider.tasks)
+        rollouts = (partial(loop.run, group=1) if study.timed else loop.evaluate)(decider, starts, "episodes")
     measured = {name: figure(rollouts, name).tolist() for name in rollouts[0].figures}
     measured[PLANNED] = [planned_fraction(rollouts)]
     if study.timed:

@@ -15,10 +15,13 @@ def run(stage: Stage) -> None:
 
 def scan_files(workspace: Workspace, catalog: Catalog) -> dict[str, bytes]:
     """The stage's output, by path under `data/scan`."""
-    fingerprints = stage_fingerprints(workspace, read_graph(workspace))
-    code = {f"code/{name}": fingerprint.encode() for name, fingerprint in fingerprints.items()}
     trials = hash_value(hash_files(workspace.trials))
-    return {"episodes.json": catalog.model_dump_json().encode(), "trials": trials.encode(), **code}
+    return {"episodes.json": catalog.model_dump_json().encode(), "trials": trials.encode(), **code_files(workspace)}
+
+
+def code_files(workspace: Workspace) -> dict[str, bytes]:
+    fingerprints = stage_fingerprints(workspace, read_graph(workspace))
+    return {f"code/{name}": fingerprint.encode() for name, fingerprint in fingerprints.items()}
 
 
 def write_scan(workspace: Workspace, files: dict[str, bytes]) -> None:

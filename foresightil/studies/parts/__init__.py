@@ -16,6 +16,8 @@ class Part(NamedTuple):
     function: str
     mode: Mode = "plan"
     """The one in which it is used."""
+    simulates: bool = False
+    """Whether it asks the workspace's simulator for the truth."""
     pusht_only: bool = False
 
 
@@ -31,9 +33,9 @@ PARTS = {
     "hiql-with-play": Part(_HIQL, "with_play", "policy"),
     "ldp": Part(_LDP, "from_demonstrations", "policy"),
     "ldp-with-play": Part(_LDP, "with_play", "policy"),
-    "gpc-reward": Part("foresightil.studies.parts.gpc", "learned_reward"),
-    "true-dynamics": Part(_CEILING, "true_dynamics", pusht_only=True),
-    "true-coverage": Part(_CEILING, "true_coverage", pusht_only=True),
+    "gpc-reward": Part("foresightil.studies.parts.gpc", "learned_reward", simulates=True),
+    "true-dynamics": Part(_CEILING, "true_dynamics", simulates=True, pusht_only=True),
+    "true-coverage": Part(_CEILING, "true_coverage", simulates=True, pusht_only=True),
 }
 
 

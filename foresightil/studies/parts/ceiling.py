@@ -15,8 +15,8 @@ from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.recording import simulator_name
 from foresightil.sim import simulator_class
 from foresightil.sim.pusht import PushT
-from foresightil.studies.parts.gpc import with_probe
-from foresightil.studies.parts.values import LatentDistance, untrained, with_value
+from foresightil.studies.parts.gpc import with_probe, with_reward
+from foresightil.studies.parts.values import LatentDistance, untrained
 
 
 class TrueDynamics:
@@ -93,9 +93,8 @@ def true_dynamics(work: ModelStage, decider: Decider) -> Decider:
 
 def true_coverage(work: ModelStage, decider: Decider) -> Decider:
     """After `true-dynamics` it is exact. An imagined latent has no coverage, so otherwise a network reads it off."""
-    decider = replace(decider, planner=decider.planner.model_copy(update={"impatience": 0.0}))
     if not isinstance(decider, Clairvoyant):
         return with_probe(work, decider, lambda world: cast(PushT, world).coverage)
     model, _ = untrained(work, decider, TrueCoverage)
     model.dynamics = decider.dynamics
-    return with_value(decider, model)
+    return with_reward(decider, model)

@@ -16,6 +16,7 @@ from torch import Tensor
 from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import Rollout, closed_loop, task_of
 from foresightil.models.layers import spread
+from foresightil.models.value import Value
 from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.recording import simulator_name
 from foresightil.sim import simulator_class
@@ -55,7 +56,12 @@ def with_probe(work: ModelStage, decider: Decider, truth: Callable[[Simulator], 
         return F.smooth_l1_loss(model(latents[part], goals[part]), rewards[part], beta=0.1)
 
     work.trainer.fit("reward predictor", model, loss, settings.value, len(rows))
-    return with_value(decider, model)
+    return with_reward(decider, model)
+
+
+def with_reward(decider: Decider, reward: Value) -> Decider:
+    """Impatience is scaled by a distance to the goal, which a reward is not."""
+    return with_value(replace(decider, planner=decider.planner.model_copy(update={"impatience": 0.0})), reward)
 
 
 def _replayed(simulator: str, rollout: Rollout, truth: Callable[[Simulator], float]) -> list[float]:

@@ -1,5 +1,5 @@
 # The planner of the method's authors: the value of the last imagined state and nothing else, with play data.
-timing: {execute: 0.8, stride: 0.8}
+timing: {chunk: 1.6, execute: 0.8, stride: 0.8}
 planner:
   candidates: 32
   horizon: 3
