@@ -112,7 +112,7 @@ def test_rollouts_are_flagged_once_any_succeeds(pusht):
             rollouts = run_episodes(decider, "pusht", starts, keep_latents=True)
             return [replace(each, figures={"success": number % 2}) for number, each in enumerate(rollouts)]
 
-    episodes = roll_out(EveryOtherSucceeds("pusht", None), decider, "practice", RolloutSettings(episodes=2), 0)
+    episodes = roll_out(EveryOtherSucceeds("pusht", None, 1), decider, "practice", RolloutSettings(episodes=2), 0)
     assert [episode.use.succeeded for episode in episodes] == [False, True]
 
 
