@@ -151,7 +151,7 @@ def test_the_backbone_is_timms_resnet(stages):
 def test_a_view_moves_right_and_down_by_its_shift():
     pixels = torch.zeros(1, 16, 16, 3)
     pixels[0, 4, 9] = 1
-    assert shifted(pixels, torch.tensor([[[3, -2]]]))[0, 0, :, :, 0].nonzero().tolist() == [[2, 12]]
+    assert shifted(pixels, np.array([[[3, -2]]]))[0, 0, :, :, 0].nonzero().tolist() == [[2, 12]]
 
 
 @pytest.mark.parametrize(("capabilities", "expected"), [({"avx2": True}, False), ({"amx_bf16": True}, True)])

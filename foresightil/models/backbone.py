@@ -50,4 +50,10 @@ class Backbone[C: BackboneConfig](nn.Module):
         return frames.to(self.pixel_mean.device).float()
 
     def standardised(self, pixels: Pixels) -> Float[Tensor, "batch 3 size size"]:
-        return ((pixels - self.pixel_mean) / self.pixel_std).permute(0, 3, 1, 2)
+        rows = (pixels.flatten(2) - along_rows(self.pixel_mean, pixels)).div_(along_rows(self.pixel_std, pixels))
+        return rows.view(pixels.shape).permute(0, 3, 1, 2)
+
+
+def along_rows(colour: Float[Tensor, "*batch 3"], pixels: Tensor) -> Float[Tensor, "*batch size*3"]:
+    """Repeated for each pixel of a row. Arithmetic that runs over three values at a time is several times slower."""
+    return colour.tile(pixels.shape[-2])

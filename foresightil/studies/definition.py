@@ -45,6 +45,8 @@ class Study(Section):
     variants: dict[str, Variant] = Field(min_length=1, max_length=200)
     settings: Changes = Field(default_factory=dict)
     authors_planner: bool = False
+    keeps_timing: bool = False
+    """Whether the authors' planner decides as often as the workspace's does, and so reads the same latents."""
     seeds: int = Field(3, ge=1, le=100)
     episodes: int = Field(100, ge=0, le=100_000)
     figure: str = "score"
@@ -71,6 +73,7 @@ class Study(Section):
             layers = [
                 {"simulator": simulator_name(base), "rollouts": play},
                 read_yaml(BUILT_IN / "base/authors-planner.yaml"),
+                {"timing": base.timing.model_dump()} if self.keeps_timing else {},
                 *layers,
             ]
         values = base.model_dump() | {"seed": base.seed + number}

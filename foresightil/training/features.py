@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 from jaxtyping import Float
 from safetensors.torch import load_file
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from foresightil.errors import ForesightError
 from foresightil.files import WEIGHTS, hash_file
-from foresightil.models.backbone import Backbone
+from foresightil.models.backbone import Backbone, Pixels, along_rows
 from foresightil.models.dinov2 import Dinov2
 from foresightil.models.resnet import ResNet
 from foresightil.seeds import derive_seed
@@ -82,17 +83,21 @@ def _quantised(
     backbone: Backbone, pictures: Sequence[np.ndarray], shifts: np.ndarray, gains: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     pixels = backbone.resize(torch.from_numpy(np.stack(pictures)))
-    views = shifted(pixels, torch.from_numpy(shifts).to(pixels.device))
-    views.mul_(views.new_tensor(gains)[:, :, None, None]).clamp_(max=255)
+    views = shifted(pixels, shifts)
+    views.flatten(3).mul_(along_rows(views.new_tensor(gains), views)[:, :, None]).clamp_(max=255)
     grids = backbone(views.flatten(0, 1)).unflatten(0, views.shape[:2])
     kind, sizes = (torch.int8, grids.abs()) if isinstance(backbone, Dinov2) else (torch.uint8, grids)
     step = sizes.amax((2, 3), keepdim=True).clamp(min=1e-6) / torch.iinfo(kind).max
     return (grids / step).round_().to(kind).cpu().numpy(), step.cpu().numpy()
 
 
-def shifted(pixels: Float[Tensor, "batch size size 3"], shifts: Tensor) -> Float[Tensor, "batch views size size 3"]:
+def shifted(pixels: Pixels, shifts: np.ndarray) -> Float[Tensor, "batch views size size 3"]:
     """Each frame moved right and down by each of its (x, y) shifts, with its edges repeated."""
-    size, device = pixels.shape[1], pixels.device
-    columns, rows = (torch.arange(size, device=device) - shifts[..., None]).clamp(0, size - 1).unbind(-2)
-    frames = torch.arange(len(pixels), device=device)[:, None, None, None]
-    return pixels[frames, rows[..., :, None], columns[..., None, :]]
+    size, margin = pixels.shape[1], int(abs(shifts).max())
+    padded = F.pad(pixels.permute(0, 3, 1, 2), [margin] * 4, mode="replicate").permute(0, 2, 3, 1)
+    views = [
+        frame[top : top + size, left : left + size]
+        for frame, corners in zip(padded, (margin - shifts).tolist(), strict=True)
+        for left, top in corners
+    ]
+    return torch.stack(views).unflatten(0, shifts.shape[:2])

@@ -1,6 +1,7 @@
 title: How does the method compare with others that read the same latents?
 # The authors' figures are for single-goal Push-T.
 authors_planner: true
+keeps_timing: true
 variants:
   diffusion policy: {mode: policy, settings: {policy: {kind: diffusion}}, authors: 0.72}
   HIQL: {mode: policy, parts: [hiql]}
