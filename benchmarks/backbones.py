@@ -17,6 +17,7 @@ from foresightil.evaluation.statistics import paired_difference
 from foresightil.models.device import prepare_process
 from foresightil.params_file import recipe_settings
 from foresightil.store.latents import LatentFile
+from foresightil.text import signed_interval
 from foresightil.training.loop import Trainer
 from foresightil.training.policy import train_policy
 from foresightil.training.trajectories import Trajectories
@@ -53,7 +54,7 @@ def main() -> None:
                 )
                 for name in ("score", "success"):
                     before, after = figure(alone, name), figure(planned, name)
-                    gain = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**paired_difference(after, before))
+                    gain = signed_interval(paired_difference(after, before))
                     print(f"{title}: {name} {before.mean():.3f} alone, {after.mean():.3f} planned, {gain}", flush=True)
 
 

@@ -17,6 +17,7 @@ from foresightil.evaluation.statistics import paired_difference
 from foresightil.files import read_json
 from foresightil.sim.interface import Start
 from foresightil.spec import MODES
+from foresightil.text import signed_interval
 
 
 def under_lerobot(bundle: str, mode: str, seeds: range) -> np.ndarray:
@@ -50,9 +51,7 @@ def main() -> None:
     print(f"{controller.mode}, {len(seeds)} episodes from seed {seeds.start}")
     for title, (scores, successes) in {"lerobot-eval": theirs, "our evaluator": ours}.items():
         print(f"  {title:14} score {scores.mean():.3f}  success {successes.mean():.1%}")
-    print(
-        "  difference in score {mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**paired_difference(theirs[0], ours[0]))
-    )
+    print("  difference in score", signed_interval(paired_difference(theirs[0], ours[0])))
     print(f"  {(abs(theirs[0] - ours[0]) < 1e-3).sum()} episodes score within 0.001 of each other")
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from measuring import answer, measure, pusht_options
 
+from foresightil.text import signed_interval
+
 
 def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
     summary = answer(workspace, "evaluate", "--episodes", episodes, "--seed", seed)
@@ -15,7 +17,7 @@ def report(workspace: Path, title: str, episodes: int, seed: int) -> None:
         gains, tasks = figures.pop("difference", {}), figures.pop("tasks", {})
         print(f"  {mode:7}" + "  ".join(f"{name} {value:.3f}" for name, value in figures.items()))
         for name, gain in gains.items():
-            print("    gain in {}: {mean:+.3f} ({low:+.3f} to {high:+.3f})".format(name, **gain))
+            print(f"    gain in {name}: {signed_interval(gain)}")
         for task, own in tasks.items():
             print(f"    {task}: success {own['success']:.3f}")
     policy, plan, gated = (summary[mode]["score"] for mode in ("policy", "plan", "gated"))

@@ -18,6 +18,7 @@ from foresightil.evaluation.closed_loop import seeds
 from foresightil.evaluation.statistics import paired_difference
 from foresightil.sim import simulator_class
 from foresightil.spec import MODE_TITLES, MODES
+from foresightil.text import signed_interval
 
 DEMONSTRATIONS, EPISODES, RANKED, SEED = 100, 200, 50, 2027
 
@@ -59,9 +60,7 @@ def main(root: Path) -> None:
             runs = [stock(url, "put them in the pot", simulator_class("rig")(seed), seed, []) for seed in starts]
         column = {key: np.array([run[key] for run in runs]) for key in runs[0]}
         successes[mode] = column["success"]
-        gain = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map(
-            paired_difference(successes[mode], successes["policy"])
-        )
+        gain = signed_interval(paired_difference(successes[mode], successes["policy"]))
         planned = column["planned"].sum() / column["decisions"].sum()
         rows.append(
             [

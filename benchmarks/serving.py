@@ -32,6 +32,7 @@ from foresightil.serving.wire import pack, unpack
 from foresightil.sim import require_fit, simulator_class
 from foresightil.sim.interface import Simulator
 from foresightil.spec import MODES, STATE, Observation
+from foresightil.text import signed_interval
 
 type Ask = Callable[[Observation], dict[str, Any]]
 
@@ -125,7 +126,7 @@ def compare(controller: Controller, url: str, simulator: type[Simulator], starts
         row = [name]
         for key in ("score", "success"):
             difference = paired_difference(ours[key], figures[IN_PROCESS][key])
-            row += [f"{ours[key].mean():.3f}", "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map(difference)]
+            row += [f"{ours[key].mean():.3f}", signed_interval(difference)]
         rows.append([*row, f"{ours['planned'].sum() / ours['decisions'].sum():.0%}", percentiles(added)])
     header = ["score", "difference", "success", "difference", "planned", "added ms: median, 95th"]
     print_table([f"{controller.mode}, {len(starts)} starts", *header], rows)

@@ -1,7 +1,7 @@
 """Wording that the terminal and the report share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 
 def printable(text: str) -> str:
@@ -11,6 +11,10 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def signed_interval(difference: Mapping[str, float]) -> str:
+    return "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map(difference)
 
 
 def by_kind[T](items: Iterable[T], remark: Callable[[T], str]) -> list[list[T]]:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import new_workspace, outputs, reached, reacher_workspace, reaching, write_zarr
+from helpers import outputs, reached, reacher_workspace
+from replaying import STATES, TARGETS, assert_alike, episode, specialists
 from toy_large import observations, toy_workspace
 
 from foresightil import Controller
 from foresightil.models.outcome import Outcome, OutcomeConfig
 from foresightil.pipeline.driver import run_pipeline
-from foresightil.pipeline.intake import add_source
 from foresightil.spec import IMAGE, STATE
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -41,18 +41,6 @@ def load(trained, device, mode="gated", **options):
     return Controller.from_pretrained(bundle, mode, device=device, fraction=1.0, check_wiring=False, **options)
 
 
-def episode(controller, seen, seed=0, task=None):
-    controller.reset(seed, task=task)
-    return [controller.decide(each) for each in seen]
-
-
-def assert_alike(replayed, plain):
-    for one, other in zip(replayed, plain, strict=True):
-        assert (one.score or 0) == pytest.approx(other.score or 0, rel=1e-4)  # None while the context fills
-        assert np.allclose(one.values, other.values, rtol=1e-4, atol=1e-4)
-        assert np.allclose(one.chunk, other.chunk, atol=1e-5)
-
-
 def test_a_bundle_from_either_device_decides_alike_on_both(trained):
     on_gpu, on_cpu = (episode(load(trained, device, "policy"), trained[1]) for device in ("cuda", "cpu"))
     assert np.allclose([each.chunk for each in on_gpu], [each.chunk for each in on_cpu], atol=5e-3)
@@ -69,7 +57,7 @@ def test_graphs_decide_as_the_plain_planner_does_from_any_thread(trained, monkey
         assert_alike(run, episode(plain, trained[1], seed))
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(graph))
     controller.decide(trained[1][0])
-    assert len(set(replays)) == 4  # seeing, proposing, scoring and the whole search
+    assert len(set(replays)) == 5  # seeing, proposing, scoring, the whole search, and the limits
 
 
 def test_graphs_rank_by_outcomes_too(trained):
@@ -83,16 +71,10 @@ def test_graphs_rank_by_outcomes_too(trained):
 
 @pytest.mark.parametrize(("kind", "signal"), [("diffusion", "error"), ("vqbet", "benefit")])
 def test_graphs_hold_specialists_of_the_other_kinds(kind, signal, tmp_path):
-    settings = [f"policy.kind={kind}", f"gate.signal={signal}", "policy.specialists=true", "policy.quantiser_steps=20"]
-    workspace, targets = new_workspace(tmp_path, *settings, "dataset.held_out=0.5"), {"east": (1, 0), "west": (-1, 0)}
-    for task, target in targets.items():
-        episodes = [reaching(seed, target) for seed in range(14)]
-        add_source(workspace, write_zarr(tmp_path / f"{task}.zarr", episodes), {"fps": 10}, task=task)
-    run_pipeline(workspace, "bundle")
+    workspace = specialists(tmp_path, kind, signal)
     controllers = [load([workspace], "cuda", cuda_graphs=captured) for captured in (True, False)]
-    seen = [{STATE: state} for state in reaching(77)["state"][:16:4]]
-    for task in targets:
-        assert_alike(*(episode(each, seen, task=task) for each in controllers))
+    for task in TARGETS:
+        assert_alike(*(episode(each, STATES, task=task) for each in controllers))
 
 
 def test_a_deadline_holds_for_a_captured_search(trained):

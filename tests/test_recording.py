@@ -106,7 +106,7 @@ def test_an_older_list_gains_its_successes_where_the_source_is_and_keeps_its_fai
     for length, success in ((5, True), (6, False)):
         record(tmp_path / "recordings", range(length)).close(success)
     with monkeypatch.context() as patch:
-        patch.setattr("foresightil.store.listing.FORMAT", 1)
+        patch.setattr("foresightil.store.listing.READING", 1)
         workspace, _ = added(tmp_path, role="expert")
     for file in (workspace.sources / "recordings.jsonl", workspace.local / "listings/recordings.json"):
         file.write_text(file.read_text().replace('"succeeded":true,', "").replace('"succeeded":false', '"failed":true'))

@@ -11,6 +11,7 @@ from foresightil.bundle.publication import CHECKS, Publication, Results
 from foresightil.bundle.trial_results import UNMEASURED, TrialResults, default_mode_reason, measure_planning
 from foresightil.files import HASH_SHOWN, WEIGHTS
 from foresightil.spec import MODE_TITLES, MODES, STATE, RobotSpec
+from foresightil.text import signed_interval
 
 TASKS_SHOWN = 20
 SIGNALS = {
@@ -124,10 +125,10 @@ def _results(results: Results | None, trials: Sequence[TrialResults], lineage: L
         yield " ".join(series.verdicts())
     if results:
         modes, names = results.modes, list(results.modes["plan"]["difference"])
-        gain = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map
         rows = [[name.replace("_", " "), *(f"{modes[mode][name]:.3f}" for mode in MODES)] for name in names]
         rows.append(["decisions planned", *(f"{modes[mode]['planned']:.0%}" for mode in MODES)])
-        rows.append(["gain in score (95% interval)", "", *(gain(modes[m]["difference"]["score"]) for m in MODES[1:])])
+        gains = [signed_interval(modes[mode]["difference"]["score"]) for mode in MODES[1:]]
+        rows.append(["gain in score (95% interval)", "", *gains])
         yield (
             f"In the simulator {literal(results.simulator)}, over {results.episodes:,} episodes in each mode, "
             f"on the same starts (seed {results.seed}):"
@@ -145,7 +146,7 @@ def _results(results: Results | None, trials: Sequence[TrialResults], lineage: L
             for stage, (name, title) in CHECKS.items()
         ),
     )
-    if any(name.startswith("fold-") for name in lineage.current["world_model"].files):
+    if lineage.cross_validated:
         yield "Too few episodes were held out, so these checks are cross-validated, on models trained in the same way."
 
 

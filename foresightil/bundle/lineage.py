@@ -93,6 +93,10 @@ class Lineage(Record):
         return {self.steps[key].stage: self.steps[key] for key in self.in_use}
 
     @property
+    def cross_validated(self) -> bool:
+        return any(name.startswith("fold-") for name in self.current["world_model"].files)
+
+    @property
     def settings(self) -> dict[str, Any]:
         return {key: value for step in self.current.values() for key, value in step.settings.items()}
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from foresightil.text import by_kind, counted, printable
+from foresightil.text import by_kind, counted, printable, signed_interval
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -59,11 +59,10 @@ def print_comparison(summary: Mapping[str, Any], simulator: str, episodes: int) 
         rows = [[task, *(f"{summary[mode]['tasks'][task]['success']:.3f}" for mode in MODES)] for task in tasks]
         print_table(["success by task", *MODE_TITLES.values()], rows)
         print()
-    interval = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map
     print_table(
         ["gain on the policy (95% interval)", *(MODE_TITLES[mode] for mode in MODES[1:])],
         [
-            [title, *(interval(summary[mode]["difference"][name]) for mode in MODES[1:])]
+            [title, *(signed_interval(summary[mode]["difference"][name]) for mode in MODES[1:])]
             for name, title in titles.items()
         ],
     )

@@ -48,6 +48,7 @@ DeadlineOption = Annotated[
 ]
 RecordOption = Annotated[Path | None, Option(metavar="DIR", help="Record each episode into a new folder here.")]
 DeviceOption = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: the fastest.")]
+OnnxOption = Annotated[bool, Option("--onnx", help="Start more slowly, and then decide faster on a CPU.")]
 SkipWiringOption = Annotated[
     bool, Option("--skip-wiring-check", help="Go on even if cameras or colours seem to be swapped.")
 ]
@@ -69,6 +70,7 @@ def serve(
     deadline: DeadlineOption = None,
     record: RecordOption = None,
     device: DeviceOption = None,
+    onnx: OnnxOption = False,
     skip_wiring_check: SkipWiringOption = False,
 ) -> None:
     """Answer a robot's client over openpi's websocket protocol."""
@@ -130,6 +132,7 @@ def load_served(
     deadline: float | None = None,
     record: Path | None = None,
     device: str | None = None,
+    onnx: bool = False,
     skip_wiring_check: bool = False,
 ) -> tuple["Controller", "ServerOptions"]:
     """What the options above ask for. The server's log goes to stderr from here on."""
@@ -158,6 +161,7 @@ def load_served(
         any_size=True,
         check_wiring=not skip_wiring_check,
         record=record,
+        onnx=onnx,
     )
     return controller, options
 

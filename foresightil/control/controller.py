@@ -15,13 +15,15 @@ import torch
 from foresightil.bundle.finding import find_bundle
 from foresightil.bundle.parts import Bundle
 from foresightil.control.checkup import Checkup, check, continuous_state, far_state, unreachable_start
+from foresightil.control.cuda_graph import CudaGraph
 from foresightil.control.decider import Decider, Decision, Seen, Session
-from foresightil.control.graphs import Graphs
+from foresightil.control.graphs import Graphs, Record
 from foresightil.control.holding import HeldFraction
 from foresightil.control.recorder import Recorder
 from foresightil.control.resized import as_in_training
 from foresightil.errors import ObservationError, SettingsError
 from foresightil.models.device import on_threads, pick_device
+from foresightil.models.fusion import members
 from foresightil.settings import ControlOptions, PlannerSettings, validate
 from foresightil.spec import MODES, STATE, Mode, Observation, RobotSpec
 
@@ -52,11 +54,13 @@ class Controller:
         record: str | Path | None = None,
         threads: int = 1,
         cuda_graphs: bool = True,
+        onnx: bool = False,
     ) -> None:
         calibration = bundle.calibration
         planner = calibration.planner.model_dump() | _given(candidates=candidates, horizon=horizon)
         options = {"fraction": calibration.fraction} | _given(fraction=fraction, deadline=deadline, threads=threads)
         self.bundle, self.fraction = bundle, validate(ControlOptions, options, "these options").fraction
+        on_cuda = bundle.policy.goals.is_cuda
         self.decider = Decider(
             bundle.encoder,
             bundle.policy,
@@ -67,7 +71,7 @@ class Controller:
             accumulate=calibration.accumulate,
             deadline=deadline,
             named_goals=bundle.goals,
-            graphs=Graphs(cuda_graphs),
+            graphs=Graphs(_onnx(bundle, threads) if onnx else CudaGraph if cuda_graphs and on_cuda else None),
         )
         self.mode = calibration.default_mode if mode is None else mode
         self._held = HeldFraction(self.fraction, calibration) if hold_fraction else None
@@ -78,6 +82,8 @@ class Controller:
         self._begin_life(steps)
         if self.record:
             Recorder.prepare(self.record)
+        if onnx:
+            self.warm_up()  # an export takes seconds, which no decision has
 
     @classmethod
     def from_pretrained(
@@ -145,7 +151,7 @@ class Controller:
         with self._threads():
             check(self.bundle.encoder, seen := self._seen(blank | {STATE: np.zeros(self.spec.state_size)}))
             session = decider.start(0, goal=seen)
-            for _ in range(2):
+            for session.task in [0, *range(len(members(decider.policy)))]:
                 decider.decide([seen], [session])
 
     def check(self, observation: Observation) -> Checkup:
@@ -243,6 +249,16 @@ class Controller:
             self._recorder = Recorder(self.record, self.spec, about)
         if self._recorder:
             self._recorder.add(seen, actions, decision)
+
+
+def _onnx(bundle: Bundle, threads: int) -> Record:
+    if not bundle.policy.goals.is_cpu:
+        raise SettingsError("ONNX Runtime is used only on the CPU. Choose that as the device, or leave onnx off.")
+    try:
+        from foresightil.control.onnx_graph import OnnxGraph
+    except ModuleNotFoundError as error:
+        raise SettingsError(f"onnx needs {error.name}. Install it with `uv pip install '.[onnx]'`.") from None
+    return partial(OnnxGraph, threads=threads)
 
 
 def _given(**options: float | None) -> dict[str, float]:

@@ -164,7 +164,7 @@ class Decider:
         safe = [
             each
             for part, (own, states) in zip(parts, encoded, strict=True)
-            for each in self._safe(self.encoder.actions.decode(own, choice.chunks[part]), states, sessions[part])
+            for each in self._safe(own, choice.chunks[part], states, sessions[part])
         ]
         return [
             Decision(
@@ -220,13 +220,15 @@ class Decider:
     def _propose(self, policy: Policy, *inputs: Tensor) -> Chunk:
         return in_parts(partial(self.graphs.run, policy), 1 if self.apart else len(inputs[0]), *inputs)
 
-    def _safe(self, wanted: Tensor, states: Tensor, sessions: Sequence[Session]) -> list[tuple[np.ndarray, bool]]:
+    def _safe(
+        self, latents: Latent, chunks: Chunk, states: Tensor, sessions: Sequence[Session]
+    ) -> list[tuple[np.ndarray, bool]]:
         """Each episode's actions within the limits, and whether they had to be slowed."""
-        if not wanted.isfinite().all():
+        wanted, in_range, poses = self.graphs.run(self.encoder.commands, latents, chunks, states)
+        if not np.isfinite(wanted.cpu().numpy()).all():
             raise ObservationError("The observation is so far from the demonstrations that the actions came out NaN.")
         limits, safe = self.encoder.limits, []
-        poses = limits.pose(self.encoder.state_rotations.continuous(states))
-        for actions, pose, session in zip(limits.in_range(wanted), poses, sessions, strict=True):
+        for actions, pose, session in zip(in_range, poses, sessions, strict=True):
             slowed = limits.slowed(actions, pose if session.path is None else session.path[-1], session.path is None)
             session.path = torch.cat([pose[None], slowed[: self.executed]])
             limited = not torch.equal(slowed[: self.executed], actions[: self.executed])
@@ -298,7 +300,7 @@ class Decider:
         # Stacking into a new array also takes in read-only and reversed views, such as `bgr[..., ::-1]`.
         *images, state = (torch.from_numpy(np.array([each[key] for each in observations])) for key in keys)
         state = state.to(self.policy.goals.device)
-        return self.encoder(images, state, partial(self.graphs.run, self.encoder.see)), state
+        return self.encoder(images, state, self.graphs.run), state
 
     def _encode_goal(self, goal: Seen) -> Tensor:
         """Without a state, the robot is taken to end as it did in the demonstrations."""

@@ -1,78 +1,43 @@
-"""CUDA graphs. A decision is thousands of small kernels, and launching them one by one takes longer than they do."""
+"""Functions of tensors that are recorded once, and from then on run without Python."""
 
 import threading
-import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
-from weakref import WeakSet
+from typing import Any, Protocol
 
-import torch
 from torch import Tensor
 
-WARM_UPS = 2
-POOLED_STREAMS = 32
-_live: "WeakSet[Graph]" = WeakSet()
+
+class Graph(Protocol):
+    """Its function may neither branch on its inputs' values nor draw random numbers."""
+
+    seconds: float
+    """Of one run, which cannot be stopped halfway."""
+
+    def __call__(self, *inputs: Tensor) -> Any: ...
 
 
-class Graph:
-    """A function of tensors, recorded once. It may neither branch on their values nor draw random numbers."""
-
-    def __init__(self, function: Callable[..., Any], inputs: Sequence[Tensor]) -> None:
-        self._lock, self._graph = threading.Lock(), torch.cuda.CUDAGraph()
-        # Not in inference mode: the state that torch keeps for captures would then fail the user's own.
-        with torch.cuda.device(inputs[0].device), torch.inference_mode(False), torch.no_grad():
-            self._inputs = [each.clone() for each in inputs]
-            self.stream = stream = _unused_stream()
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                for _ in range(WARM_UPS):
-                    function(*self._inputs)
-            with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
-                self._outputs = function(*self._inputs)
-            self.seconds = min(self._timed() for _ in range(WARM_UPS))
-        _live.add(self)
-
-    def __call__(self, *inputs: Tensor) -> Any:
-        with self._lock, torch.cuda.device(inputs[0].device):
-            for own, given in zip(self._inputs, inputs, strict=True):
-                own.copy_(given)
-            self._graph.replay()
-            outputs = self._outputs
-            return outputs.clone() if isinstance(outputs, Tensor) else tuple(each.clone() for each in outputs)
-
-    def _timed(self) -> float:
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        self._graph.replay()
-        torch.cuda.synchronize()
-        return time.perf_counter() - began
-
-
-def _unused_stream() -> torch.cuda.Stream:
-    """Torch hands out the same few in turn, and frees a stream's cuBLAS workspace when any graph from it is dropped."""
-    taken = [graph.stream for graph in _live]
-    return min((torch.cuda.Stream() for _ in range(POOLED_STREAMS)), key=taken.count)
+type Record = Callable[[Callable[..., Any], Sequence[Tensor]], Graph]
 
 
 class Graphs:
     """One robot's. Batches of simulators shrink as episodes end, and are large enough to do without."""
 
-    _capturing = threading.Lock()
+    _recording = threading.Lock()
 
-    def __init__(self, enabled: bool = True) -> None:
-        self._enabled, self._graphs = enabled, dict[Hashable, Graph]()
+    def __init__(self, record: Record | None = None) -> None:
+        self._record, self._graphs = record, dict[Hashable, Graph]()
 
-    def __reduce__(self) -> tuple[type, tuple[bool]]:
-        return Graphs, (False,)
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Graphs, ()
 
     def find(self, key: Hashable, function: Callable[..., Any], inputs: Sequence[Tensor]) -> Graph | None:
         """`key` names what `function` computes."""
-        if not (self._enabled and inputs[0].is_cuda and len(inputs[0]) == 1):
+        if not (self._record and len(inputs[0]) == 1):
             return None
         if (key := (key, *(each.shape for each in inputs))) not in self._graphs:
-            with self._capturing:
-                self._graphs[key] = self._graphs.get(key) or Graph(function, inputs)
+            with self._recording:
+                self._graphs[key] = self._graphs.get(key) or self._record(function, inputs)
         return self._graphs[key]
 
-    def run(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    def run(self, function: Callable[..., Any], *inputs: Tensor) -> Any:
         return (self.find(function, function, inputs) or function)(*inputs)

@@ -1,5 +1,6 @@
 """Frames and state to a latent: what the heads find in the backbone's features, then the normalised state."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from foresightil.models.actions import ActionCodec
 from foresightil.models.backbone import Backbone, Pixels
-from foresightil.models.base import Config, Latent, Layout, Model
+from foresightil.models.base import Chunk, Config, Latent, Layout, Model
 from foresightil.models.contacts import Contacts
 from foresightil.models.dinov2 import Dinov2, Dinov2Config
 from foresightil.models.familiar import Familiar
@@ -123,8 +124,16 @@ class Encoder(Model[EncoderConfig]):
         self,
         images: Sequence[UInt8[Tensor, "batch height width 3"]],
         state: Float[Tensor, "batch state"],
-        see: Callable[..., Visual] | None = None,
+        run: Callable[..., Latent] = operator.call,
     ) -> Latent:
-        """`see` is a quicker way to run the method of that name."""
-        state = state.to(self.visual_mean.device)
-        return self.latent((see or self.see)(*map(self.backbone.resize, images)) if images else state[:, :0], state)
+        """`run` is a quicker way to call a function of tensors."""
+        pixels = [self.backbone.resize(each) for each in images]
+        return run(self._perceive, state.to(self.visual_mean.device), *pixels)
+
+    def commands(self, latent: Latent, chunk: Chunk, state: Float[Tensor, "batch state"]) -> tuple[Tensor, ...]:
+        """A chunk's actions in the robot's units; the same within range; and the pose that they go on from."""
+        wanted = self.actions.decode(latent, chunk)
+        return wanted, self.limits.in_range(wanted), self.limits.pose(self.state_rotations.continuous(state))
+
+    def _perceive(self, state: Float[Tensor, "batch state"], *pixels: Pixels) -> Latent:
+        return self.latent(self.see(*pixels) if pixels else state[:, :0], state)

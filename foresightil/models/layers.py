@@ -73,6 +73,8 @@ def least_squares(
 
 def in_parts(function: Callable[..., Tensor], rows: int, *inputs: Tensor) -> Tensor:
     """So many rows at a time, so that no part's last digits depend on the other parts."""
+    if len(inputs[0]) <= rows:
+        return function(*inputs)
     return torch.cat([function(*part) for part in zip(*(each.split(rows) for each in inputs), strict=True)])
 
 

@@ -22,6 +22,8 @@ class Rotations(nn.Module):
         self.centre = nn.Buffer(torch.zeros(size))
         self.quaternions = nn.Buffer(torch.zeros(size, size // 4))
         """A column of four ones for each."""
+        self._note_kinds()
+        self.register_load_state_dict_post_hook(Rotations._note_kinds)
 
     def fit(self, values: Float[Tensor, "frames size"], continues: Bool[Tensor, " frames"]) -> None:
         """`continues` marks the frames whose next one is of the same episode."""
@@ -42,24 +44,30 @@ class Rotations(nn.Module):
             if (four @ middle > 0).all() or ((now * following)[:, columns].sum(1) < ORDINARY_STEP - 1).any():
                 self.centre[columns] = middle
             found, first = found + 1, first + 4
+        self._note_kinds()
 
     def continuous(self, values: Float[Tensor, "*batch size"]) -> Float[Tensor, "*batch size"]:
         """Of the ways to write each rotation, the one nearest to the demonstrations' middle."""
-        if not (self.centre.any() or self.period.any()):
+        if not (self._centred or self._wraps):
             return values
         values = values - self.period * ((values - self.centre) / self.period.clamp(min=1)).round()
         return torch.where(self._over_quaternion(values * self.centre) < 0, -values, values)
 
     def unit(self, values: Float[Tensor, "*batch size"]) -> Float[Tensor, "*batch size"]:
-        if not self.quaternions.any():
+        if not self._has_quaternions:
             return values
         squares = self._over_quaternion(values.square())
         return torch.where(squares > 0, values / squares.sqrt(), values)
 
     def as_recorded(self, values: Float[Tensor, "*batch size"]) -> Float[Tensor, "*batch size"]:
-        if not self.period.any():
+        if not self._wraps:
             return values
         return values - self.period * ((values - self.lowest) / self.period.clamp(min=1)).floor()
+
+    def _note_kinds(self, *_: object) -> None:
+        """As plain flags, since a recorded graph cannot ask a tensor."""
+        self._centred, self._wraps = bool(self.centre.any()), bool(self.period.any())
+        self._has_quaternions = bool(self.quaternions.any())
 
     def _over_quaternion(self, values: Tensor) -> Tensor:
         """For each value the sum over its quaternion, or 0 outside one."""

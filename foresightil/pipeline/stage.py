@@ -20,10 +20,10 @@ from foresightil.workspace import Workspace
 LIBRARIES = ("foresightil", "python", "torch", "numpy", "av")
 
 
-def run_stage(workspace: Workspace, name: str, parent: Path | None = None) -> Counter[str]:
+def run_stage(workspace: Workspace, name: str) -> Counter[str]:
     """Without recording it. Returns how many episodes it converted and encoded."""
     leading_to(read_graph(workspace), name)
-    stage = Stage(workspace, name, parent).perform()
+    stage = Stage(workspace, name).perform()
     stage.tidy()
     return stage.counts
 

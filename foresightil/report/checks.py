@@ -15,7 +15,7 @@ from foresightil.evaluation.statistics import roc_curve, worst_quarter, worst_qu
 from foresightil.report.charts import BLUE, COLOURS, GREY, PLAN, chart
 from foresightil.report.comparison import Comparison
 from foresightil.report.subject import Subject
-from foresightil.training.evidence import MAX_RELATIVE_ERROR, MIN_RANK_CORRELATION
+from foresightil.training.evidence import MAX_RELATIVE_ERROR, MIN_RANK_CORRELATION, passes
 from foresightil.training.loop import thinned
 from foresightil.training.world_model import error, predict
 
@@ -47,10 +47,8 @@ def training_checks(lineage: Lineage) -> dict[str, Check]:
 
     def check(stage: str, name: str, title: str) -> Check:
         metrics = lineage.current[stage].metrics
-        needs, passed = {
-            "world_model": (f"at most {MAX_RELATIVE_ERROR}", metrics[name] <= MAX_RELATIVE_ERROR),
-            "value": (f"at least {MIN_RANK_CORRELATION}", metrics[name] >= MIN_RANK_CORRELATION),
-        }.get(stage, ("0.5 is chance", None))
+        limits = {"world_model": f"at most {MAX_RELATIVE_ERROR}", "value": f"at least {MIN_RANK_CORRELATION}"}
+        needs, passed = (limits[stage], passes(stage, metrics)) if stage in limits else ("0.5 is chance", None)
         return Check(title, metrics[name], int(metrics["held_out_episodes"]), needs, passed)
 
     return {stage: check(stage, *each) for stage, each in CHECKS.items()}

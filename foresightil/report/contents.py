@@ -58,7 +58,7 @@ def contents(
         "by_task": evaluation[0].modes if evaluation and "tasks" in evaluation[0].modes["policy"] else None,
         "timing": timing,
         "checks": checks.training_checks(lineage),
-        "cross_validated": any(name.startswith("fold-") for name in lineage.current["world_model"].files),
+        "cross_validated": lineage.cross_validated,
         "examples": len(subject.examples),
         "unseen": subject.examples[0].row.split == "held_out",
         "films": films or rehearsal.films(),

@@ -1,7 +1,6 @@
 """Episodes as a video, over a timeline of their decisions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -93,11 +92,7 @@ def _replayed(
     simulator: type[Simulator], start: Start, actions: np.ndarray, steps: range
 ) -> Iterator[list[np.ndarray]]:
     """The last picture is of the ending, which the video then rests on."""
-    with closing(simulator.begin(start)) as world:
-        for part in np.split(actions, [*steps[:-1]]):
-            for action in part:
-                world.step(action)
-            yield [world.picture(WIDTH)]
+    return ([world.picture(WIDTH)] for world in simulator.replayed(start, actions, steps[:-1]))
 
 
 def _timeline(takes: Sequence[Take], fps: float, seconds: float, figure: Figure) -> None:

@@ -1,7 +1,8 @@
 """What the pipeline asks of a simulator."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -41,6 +42,15 @@ class Simulator(ABC):
     @classmethod
     def begin(cls, start: Start) -> Self:
         return cls(start.seed)
+
+    @classmethod
+    def replayed(cls, start: Start, actions: np.ndarray, steps: Sequence[int]) -> Iterator[Self]:
+        """The episode as it was before each of these steps, and at its end."""
+        with closing(cls.begin(start)) as world:
+            for part in np.split(actions, list(steps)):
+                for action in part:
+                    world.step(action)
+                yield world
 
     def goal(self) -> Observation | None:
         """The pictures that this episode should end with, if it has a goal of its own."""

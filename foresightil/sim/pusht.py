@@ -109,9 +109,8 @@ class PushT(Simulator):
     def take_state(self, other: PushT) -> None:
         """Go on from where it is, but for the contacts that the physics remembers from its last step."""
         for own, theirs in ((self.env.agent, other.env.agent), (self.env.block, other.env.block)):
-            own.angle = theirs.angle  # first, since it turns the block about its centre of mass
-            own.position, own.velocity, own.angular_velocity = theirs.position, theirs.velocity, theirs.angular_velocity
-            self.env.space.reindex_shapes_for_body(own)
+            self._place(own, *theirs.position, theirs.angle)
+            own.velocity, own.angular_velocity = theirs.velocity, theirs.angular_velocity
         self.env._wanted, self._covered_at = other.env._wanted, ()
 
     def picture(self, size: int) -> np.ndarray:
@@ -120,6 +119,11 @@ class PushT(Simulator):
     def demonstrator(self, rng: np.random.Generator, sloppy: bool = False) -> Callable[[], np.ndarray]:
         script = PushTDemonstrator(self.env.goal_pose, rng, sloppy)
         return lambda: script.act(np.array(self.env.agent.position), np.array(self._block_pose()))
+
+    def _place(self, body: pymunk.Body, x: float, y: float, angle: float = 0) -> None:
+        body.angle = angle  # first, since it turns the block about its centre of mass
+        body.position = x, y
+        self.env.space.reindex_shapes_for_body(body)
 
     def _draw(self) -> pygame.Surface:
         screen = pygame.Surface((ARENA, ARENA), depth=32, masks=RGB_MASKS)

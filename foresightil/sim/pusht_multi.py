@@ -26,12 +26,8 @@ class MultiGoalPushT(PushT):
 
     def goal(self) -> Observation:
         twin = MultiGoalPushT(0)
-        block, pusher = twin.env.block, twin.env.agent
-        block.angle = self.env.goal_pose[2]  # first, since it turns the block about its centre of mass
-        block.position = tuple(self.env.goal_pose[:2])
-        pusher.position = self._pusher_at_goal.real, self._pusher_at_goal.imag
-        for body in (block, pusher):
-            twin.env.space.reindex_shapes_for_body(body)
+        twin._place(twin.env.block, *self.env.goal_pose)
+        twin._place(twin.env.agent, self._pusher_at_goal.real, self._pusher_at_goal.imag)
         return {IMAGE: twin.observe()[IMAGE]}
 
     def picture(self, size: int) -> np.ndarray:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from foresightil.sources.episode import Episode
     from foresightil.sources.source import Found, Source
 
-FORMAT = 2
+READING = 2
+"""Raised when episodes are read or checked in another way, so that sources are read again. It is no stored format."""
 """Raised when a listing comes to hold more, so that every source is read again."""
 
 
@@ -36,7 +37,7 @@ class Reading:
 
     @property
     def key(self) -> str:
-        return hash_value([FORMAT, self.mapping.model_dump(), self.robot.model_dump(), self.check_names])
+        return hash_value([READING, self.mapping.model_dump(), self.robot.model_dump(), self.check_names])
 
     @property
     def shape(self) -> str:

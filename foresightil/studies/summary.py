@@ -7,6 +7,7 @@ import numpy as np
 
 from foresightil.evaluation.statistics import paired_difference
 from foresightil.studies.definition import Study
+from foresightil.text import signed_interval
 
 PLANNED, MILLISECONDS = "planned", "milliseconds"
 
@@ -55,8 +56,7 @@ def table(study: Study, rows: Mapping[str, Row]) -> list[list[str]]:
     gated = any(variant.mode == "gated" for variant in study.variants.values())
     names = dict.fromkeys([study.figure, *study.metrics, "success", *[PLANNED] * gated, MILLISECONDS])
     columns = {name: [str(row.figures.get(name, "")) for row in rows.values()] for name in names}
-    interval = "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format_map
-    columns["lead on the first (95%)"] = [interval(row.lead) if row.lead else "" for row in rows.values()]
+    columns["lead on the first (95%)"] = [signed_interval(row.lead) if row.lead else "" for row in rows.values()]
     columns["the authors'"] = ["" if row.authors is None else f"{row.authors:g}" for row in rows.values()]
     kept = [["", *rows], *([name, *cells] for name, cells in columns.items() if any(cells))]
     return [list(line) for line in zip(*kept, strict=True)]

@@ -8,17 +8,26 @@ MAX_RELATIVE_ERROR = 0.9
 MIN_RANK_CORRELATION = 0.3
 
 
+def passes(stage: str, metrics: Mapping[str, float]) -> bool:
+    """The held-out check of the `world_model` or the `value` stage. NaN fails."""
+    if stage == "world_model":
+        return metrics["held_out_relative_error"] <= MAX_RELATIVE_ERROR
+    return metrics["held_out_rank_correlation"] >= MIN_RANK_CORRELATION
+
+
 def default_mode(
     world_model: Mapping[str, float], value: Mapping[str, float], calibration: Mapping[str, float]
 ) -> tuple[Mode, str]:
     """The mode and its reason, from the three stages' metrics."""
     faults = []
-    if not (error := world_model["held_out_relative_error"]) <= MAX_RELATIVE_ERROR:
+    if not passes("world_model", world_model):
+        error = world_model["held_out_relative_error"]
         faults.append(
             f"the world model failed its held-out check (its error is {error:.2f} of that of predicting no change; "
             f"the limit is {MAX_RELATIVE_ERROR})"
         )
-    if not (correlation := value["held_out_rank_correlation"]) >= MIN_RANK_CORRELATION:
+    if not passes("value", value):
+        correlation = value["held_out_rank_correlation"]
         faults.append(
             f"the value failed its held-out check (its rank correlation with progress is {correlation:.2f}; "
             f"it needs {MIN_RANK_CORRELATION})"

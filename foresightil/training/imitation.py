@@ -56,10 +56,9 @@ class Imitation:
             # Any ending of a task stands for it; an episode's own would let the policy recognise the episode.
             goals = data.latent(self._any_end(at) if self.goal_conditioned else data.last[at])
         clean = data.context(at, data.random_views(at))
-        context = data.with_noise(clean, settings.noise)
+        context = blurred(data, clean, settings)
         if self.aims:  # the noise would drown the offset, unless the goal shares it
             goals = goals + (context - clean)[:, -1]
-        context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])  # tokens share the state
         return context, goals
 
     def chunks(self, at: Tensor) -> Chunk:
@@ -83,6 +82,13 @@ class Imitation:
         soonest = torch.minimum(at + self.data.layout.chunk, last)
         kind, share = torch.rand(2, len(at), device=at.device)
         return torch.where(kind < self.settings.hindsight, soonest + ((last - soonest) * share).long(), last)
+
+
+def blurred(data: Trajectories, context: Context, settings: PolicySettings) -> Context:
+    """With the noise that a policy trains under."""
+    context = data.with_noise(context, settings.noise)
+    context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])  # tokens share the state
+    return context
 
 
 def _typical(latents: Latent) -> Tensor:

@@ -25,6 +25,11 @@ NOISE = 0.02
 SCALE_SAMPLES = 4096
 
 
+def discounted_wait(uniform: Tensor, discount: float) -> Tensor:
+    """Geometric numbers of strides from 0, which give a discounted return's visits."""
+    return ((1 - uniform).log() / math.log(discount)).long()
+
+
 class GoalPairs:
     """Frames of demonstrations, with the goals that a value learns their distance to."""
 
@@ -41,8 +46,7 @@ class GoalPairs:
         kind, share, wait = torch.rand(3, len(start), device=start.device)
         last = data.handover[start]
         goal = torch.where(kind < LAST_FRAME_GOALS, last, start + ((last - start) * share).long())
-        # A geometric number of strides after the start: VIP's discounted visits.
-        now = torch.minimum(start + data.layout.stride * ((1 - wait).log() / math.log(settings.discount)).long(), goal)
+        now = torch.minimum(start + data.layout.stride * discounted_wait(wait, settings.discount), goal)
         swapped = (kind < SWAPPED_GOALS) & (last == data.last[start])
         return start, now, goal, goal if self.own_goals else torch.where(swapped, self._any_end(start), goal)
 

@@ -1,4 +1,5 @@
 title: Does planning lift every kind of policy?
+episodes: 50
 variants:
   flow: {mode: policy, settings: {policy: {kind: flow}}}
   flow, planned: {settings: {policy: {kind: flow}}}

@@ -1,5 +1,6 @@
 """What the baselines that take the policy's place have in common."""
 
+import math
 from dataclasses import replace
 from typing import cast
 
@@ -11,6 +12,8 @@ from foresightil.models.base import Chunk
 from foresightil.models.fusion import members
 from foresightil.models.policy import Policy
 from foresightil.pipeline.model_stage import ModelStage
+from foresightil.settings import PolicySettings
+from foresightil.store.latents import is_rollout, recorded
 from foresightil.training.trajectories import Trajectories
 
 
@@ -39,7 +42,14 @@ def experience(work: ModelStage, play: bool) -> tuple[Trajectories, Tensor]:
     """The episodes, and the starts of the transitions to learn from. Play is any that is recorded, and the rollouts."""
     data = work.trajectories("latents", "rollouts")
     ids = [episode.id for episode in data.episodes if episode.split == "train"] if play else data.experts("train")
-    return data, data.transitions(ids)
+    # A rollout was seen only at its decisions. The latents between are blends.
+    played = data.transitions([each for each in ids if is_rollout(each)], observed=True)
+    return data, torch.cat([data.transitions(recorded(ids)), played])
+
+
+def halved(settings: PolicySettings) -> PolicySettings:
+    """A baseline trains in two phases, which share our policy's steps."""
+    return settings.model_copy(update={"steps": math.ceil(settings.steps / 2)})
 
 
 def stride_actions(data: Trajectories, frames: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ a world model that has seen exploration, and the best last state of many candida
 """
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -66,9 +65,5 @@ def with_reward(decider: Decider, reward: Value) -> Decider:
 
 def _replayed(simulator: str, rollout: Rollout, truth: Callable[[Simulator], float]) -> list[float]:
     """At each decision, and at the end."""
-    with closing(simulator_class(simulator).begin(rollout.start)) as world:
-        found, executed = [], len(rollout.decisions[0].actions)
-        for step, action in enumerate(rollout.actions):
-            found += [truth(world)] if step % executed == 0 else []
-            world.step(action)
-        return [*found, truth(world)]
+    decided = range(0, len(rollout.actions), len(rollout.decisions[0].actions))
+    return [*map(truth, simulator_class(simulator).replayed(rollout.start, np.array(rollout.actions), decided))]

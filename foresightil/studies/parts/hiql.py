@@ -12,15 +12,16 @@ from foresightil.models.base import Chunk, Context, Latent
 from foresightil.models.layers import ResidualMLP, now_and_changes
 from foresightil.pipeline.model_stage import ModelStage
 from foresightil.settings import PolicySettings
-from foresightil.studies.parts.baseline import Baseline, experience, stride_actions
+from foresightil.studies.parts.baseline import Baseline, experience, halved, stride_actions
+from foresightil.training.imitation import blurred
 from foresightil.training.loop import Trainer, pick
 from foresightil.training.trajectories import Trajectories
+from foresightil.training.value import discounted_wait
 
 REPRESENTATION, HEADS = 10, 2
 DISCOUNT, EXPECTILE, TARGET_RATE = 0.92, 0.7, 0.05
 PRESENT_GOALS, RANDOM_GOALS = 0.2, 0.3
 """The shares of the value's goals. The rest lie ahead in the same episode."""
-SUBGOAL_STRIDES = 2
 SHARPNESS, MOST_WEIGHT = 1.0, 100.0
 
 
@@ -62,7 +63,7 @@ def with_play(work: ModelStage, decider: Decider) -> Decider:
 
 
 def _trained(work: ModelStage, decider: Decider, play: bool) -> Decider:
-    settings = work.stage.workspace.settings.policy
+    settings = halved(work.stage.workspace.settings.policy)
     return train_hiql(work.trainer, *experience(work, play), decider, settings).in_charge_of(decider)
 
 
@@ -80,10 +81,9 @@ def train_hiql(
         at = pick(frames, settings.batch)
         views, last = data.random_views(at), data.last[at]
         far = torch.minimum(at + ((last - at) * 2 * torch.rand(len(at), device=at.device)).long() + stride, last)
-        context, goal = data.with_noise(data.context(at, views), settings.noise), data.goal_picture(far, views)
-        context[:, :-1] += settings.history_noise * torch.randn_like(context[:, :-1, :1])
+        context, goal = blurred(data, data.context(at, views), settings), data.goal_picture(far, views)
         now, following = data.latent(at, views), data.latent(at + stride, views)
-        subgoal = data.latent(torch.minimum(at + SUBGOAL_STRIDES * stride, far), views)
+        subgoal = data.latent(torch.minimum(at + data.layout.chunk, far), views)
         wanted = critic.represent(now, subgoal)
         high = weighted(model.high(_joined(context, goal)) - wanted, now, subgoal, goal)
         return high + weighted(model.low(_joined(context, wanted)) - stride_actions(data, at), now, following, subgoal)
@@ -99,7 +99,7 @@ def _train_critic(trainer: Trainer, data: Trajectories, frames: Tensor, size: in
     def loss() -> Tensor:
         at = pick(frames, settings.batch)
         kind, wait, hidden = torch.rand(3, len(at), device=at.device)
-        ahead = torch.minimum(at + stride * (1 + ((1 - wait).log() / math.log(DISCOUNT)).long()), data.last[at])
+        ahead = torch.minimum(at + stride * (1 + discounted_wait(wait, DISCOUNT)), data.last[at])
         goal_at = torch.where(
             kind < PRESENT_GOALS, at, torch.where(kind > 1 - RANDOM_GOALS, pick(frames, len(at)), ahead)
         )
@@ -110,7 +110,9 @@ def _train_critic(trainer: Trainer, data: Trajectories, frames: Tensor, size: in
         with torch.no_grad():
             for slow, fast in zip(target.parameters(), critic.parameters(), strict=True):
                 slow.lerp_(fast, TARGET_RATE)
-            backed_up = (goal_at != at) * (DISCOUNT * target(following, goal) - 1)
+            left = (goal_at - at) / stride
+            reached = (left >= 0) & (left <= 1) & (goal_at <= data.last[at])
+            backed_up = torch.where(reached, -left, DISCOUNT * target(following, goal) - 1)
             better = backed_up.amin(0) >= target(now, goal).mean(0)
         return (torch.where(better, EXPECTILE, 1 - EXPECTILE) * (backed_up - critic(now, goal)).square()).mean()
 

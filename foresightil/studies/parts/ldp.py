@@ -12,7 +12,7 @@ from foresightil.models.diffusion import Code, denoised, denoising_loss, reverse
 from foresightil.models.layers import Normaliser, ResidualMLP, now_and_changes
 from foresightil.pipeline.model_stage import ModelStage
 from foresightil.settings import PolicySettings
-from foresightil.studies.parts.baseline import Baseline, experience, stride_actions
+from foresightil.studies.parts.baseline import Baseline, experience, halved, stride_actions
 from foresightil.training.imitation import Imitation
 from foresightil.training.loop import Trainer, pick
 from foresightil.training.trajectories import Trajectories
@@ -62,7 +62,7 @@ def with_play(work: ModelStage, decider: Decider) -> Decider:
 
 def _trained(work: ModelStage, decider: Decider, play: bool) -> Decider:
     settings, (data, frames) = work.stage.workspace.settings, experience(work, play)
-    shown = Imitation(data, settings.policy, settings.goals == "per_episode")
+    shown = Imitation(data, halved(settings.policy), settings.goals == "per_episode")
     return train_ldp(work.trainer, shown, frames, decider).in_charge_of(decider)
 
 
