@@ -60,6 +60,8 @@ def main(bundle: str) -> None:
         "policy alone": load(mode="policy").decide,
         "planned, 32 candidates by 3 chunks": load(mode="plan", candidates=32, horizon=3).decide,
         "the same on one thread, the default": load(mode="plan", candidates=32, horizon=3, threads=1).decide,
+        "planned, through ONNX Runtime": load(mode="plan", candidates=32, horizon=3, onnx=True).decide,
+        "that on one thread": load(mode="plan", candidates=32, horizon=3, onnx=True, threads=1).decide,
     }
     observations = [PushT(seed).observe() for seed in range(DECISIONS_PER_ROUND)]
     seconds = defaultdict(list)

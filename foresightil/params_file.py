@@ -60,6 +60,11 @@ def recipe_settings(name: str) -> Settings:
     return validate(Settings, _recipe_values(name), f"the recipe {name}")
 
 
+def simulator_name(settings: Settings) -> str | None:
+    """The workspace's simulator or, while it trains without one, its recipe's."""
+    return settings.simulator or recipe_settings(settings.recipe).simulator
+
+
 def _recipe_values(name: str) -> dict[str, Any]:
     recipes = {path.stem: path for path in sorted((TEMPLATES / "pipelines").glob("*.yaml"))}
     if name not in recipes:

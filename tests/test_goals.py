@@ -6,7 +6,7 @@ from foresightil import Controller
 from foresightil.audit.reproduction import reproduce
 from foresightil.audit.subject import find_subject
 from foresightil.errors import ForesightError
-from foresightil.pipeline.goals import add_goal, remove_goal
+from foresightil.pipeline.goals import add_goal
 from foresightil.pipeline.stage import run_stage
 from foresightil.spec import IMAGE, STATE
 from foresightil.workspace import Workspace
@@ -36,7 +36,7 @@ def test_a_named_frame_becomes_a_goal_and_only_the_bundle_is_made_again(reacher_
     assert abs(named - shown).max() < 0.2 * abs(named - usual).max()
     reproduce(find_subject(str(root / "data/bundle")), tmp_path / "again")
     assert Workspace(tmp_path / "again").settings.named_goals == {NAME: f"{episode}:4"}
-    remove_goal(Workspace(root), NAME)
+    foresightil(root, "goal", "remove", NAME)
     assert Workspace(root).settings.named_goals == {}
 
 

@@ -333,6 +333,13 @@ def test_serve_takes_its_options_and_finishes_recordings_at_sigterm(started, tmp
     assert [len(each["actions"]) for each in decided] == [4, 4] and end == {"closed": True}
 
 
+def test_serve_hands_the_search_to_onnx_runtime(started):
+    options = "--onnx --device cpu --host 127.0.0.1 --api-key k --mode gated --fraction 1 --hold-fraction"
+    _, port = started("serve", *options.split(), "--candidates", "2", "--horizon", "1")
+    with client(port, additional_headers={"Authorization": "Api-Key k"}) as robot:
+        assert [robot.ask(frame)["planned"] for frame in FRAMES[:3]] == [True] * 3
+
+
 def test_check_exits_with_the_fault(started):
     process, port = started("check", "--json")
     with client(port) as robot:

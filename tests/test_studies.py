@@ -76,7 +76,7 @@ def test_the_command_compares_controllers_on_shared_starts(pusht_copy):
     assert figures["1"]["score"]["mean"] == pytest.approx(figures["alone"]["score"]["mean"], abs=0.05)
 
     played = {file: file.stat().st_mtime_ns for file in pusht_copy.glob("data/studies/played/*")}
-    printed = foresightil(pusht_copy, "study", "mine.yaml").stdout
+    printed = foresightil(pusht_copy, "study", "mine.yaml", "--seeds", "1", "--episodes", "2").stdout
     assert len(played) == 5 and played == {file: file.stat().st_mtime_ns for file in played}
     assert "From 1 seed of 2 episodes" in printed and f"{figures['by time']['score']['mean']:.3f}" in printed
     assert json.loads((pusht_copy / "data/reports/studies/mine.json").read_text())["variants"] == first["variants"]

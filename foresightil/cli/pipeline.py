@@ -114,7 +114,7 @@ def evaluate(
     from foresightil.control.controller import Controller
     from foresightil.evaluation.closed_loop import closed_loop
     from foresightil.evaluation.comparison import run_modes, summarise
-    from foresightil.pipeline.recording import simulator_name
+    from foresightil.params_file import simulator_name
     from foresightil.settings import EvaluationSettings, Settings, validate
     from foresightil.sim.gym_name import is_gym
     from foresightil.workspace import Workspace

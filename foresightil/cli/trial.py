@@ -49,6 +49,7 @@ def trial(
     horizon: served.HorizonOption = None,
     deadline: served.DeadlineOption = None,
     device: served.DeviceOption = None,
+    onnx: served.OnnxOption = False,
     skip_wiring_check: served.SkipWiringOption = False,
     json: JsonOption = False,
 ) -> None:

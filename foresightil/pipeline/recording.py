@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from itertools import count
 
 from foresightil.errors import SettingsError
-from foresightil.params_file import recipe_settings
+from foresightil.params_file import simulator_name
 from foresightil.pipeline.intake import Added, add_source
 from foresightil.seeds import derive_seed
-from foresightil.settings import Settings
 from foresightil.sim import simulator_class
 from foresightil.sim.recording import write_recording
 from foresightil.spec import Role
@@ -28,8 +27,3 @@ def record_source(workspace: Workspace, episodes: int | None, role: Role, tasks:
     episodes = episodes or simulator_class(name).demonstrations
     path, keys = write_recording(raw / stem, name, episodes, seed, role == "play", workers, tasks)
     return add_source(workspace, path, keys, role=role, scripted=True, task=tasks[0] if len(tasks) == 1 else None)
-
-
-def simulator_name(settings: Settings) -> str | None:
-    """The workspace's simulator or, while it trains without one, its recipe's."""
-    return settings.simulator or recipe_settings(settings.recipe).simulator

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from foresightil.errors import SettingsError
-from foresightil.params_file import TEMPLATES, merged, read_yaml
-from foresightil.pipeline.recording import simulator_name
+from foresightil.params_file import TEMPLATES, merged, read_yaml, simulator_name
 from foresightil.settings import RolloutSettings, Section, Settings, validate
 from foresightil.spec import Mode
 from foresightil.studies.parts import PARTS

@@ -15,13 +15,13 @@ from foresightil.evaluation.closed_loop import EVALUATE, closed_loop, planned_fr
 from foresightil.evaluation.comparison import figure
 from foresightil.files import hash_value, read_json, write_json
 from foresightil.models.encoder import Encoder
+from foresightil.params_file import simulator_name
 from foresightil.pipeline.driver import run_pipeline
 from foresightil.pipeline.fingerprint import module_fingerprint
 from foresightil.pipeline.graph import leading_to, read_graph
 from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.planning import planning_decider
 from foresightil.pipeline.preflight import check_settings
-from foresightil.pipeline.recording import simulator_name
 from foresightil.pipeline.stage import Stage, library_versions
 from foresightil.progress import console
 from foresightil.seeds import derive_seed

@@ -1,4 +1,4 @@
-"""Fit the encoder, and encode episodes with it."""
+"""Fit the encoder."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,8 +16,8 @@ from foresightil.models.layers import ResidualMLP, now_and_changes
 from foresightil.progress import track
 from foresightil.settings import EncoderSettings, Timing
 from foresightil.store.catalog import EpisodeUse
-from foresightil.store.features import Features, FeatureStore
-from foresightil.store.latents import LatentEpisode, interpolate, observed_frames
+from foresightil.store.features import FeatureStore
+from foresightil.training.encoding import ROWS_PER_BATCH, grid_values, projected, row_batches
 from foresightil.training.familiar import fit_familiar
 from foresightil.training.features import load_backbone
 from foresightil.training.loop import Trainer, pick, thinned
@@ -31,7 +31,7 @@ STILL_SECONDS, STILL_FLOOR = 1.2, 0.01
 """The most time between a pair that is held still, and the change below which nothing is gained."""
 HEAD_WIDTH = 128
 PROJECTION_EPISODES, PROJECTION_FRAMES = 32, 16
-ROWS_PER_BATCH, STEADY_SAMPLES = 64, 8192
+STEADY_SAMPLES = 8192
 
 
 def train_encoder(
@@ -142,34 +142,6 @@ def _fit_keypoints(
     return {"view_disagreement": float((F.mse_loss(plain, moved) / (plain.var(0).mean() + 1e-8)).sqrt())}
 
 
-@torch.inference_mode()
-def encode_episode(encoder: Encoder, store: FeatureStore, episode: EpisodeUse) -> LatentEpisode:
-    (state, actions), frames = store.episodes.steps(episode), store.frames(episode)
-    visual, observed = np.zeros((episode.frames, 1, 0), np.float32), np.ones(episode.frames, bool)
-    if encoder.heads:
-        observed, batches = observed_frames(frames), _batches(len(frames))
-        if encoder.layout.has_patches:
-            # Read in turn, since a minute of them may take half a gigabyte.
-            found = (_visual(encoder, store.get(episode, rows), slice(None)) for rows in batches)
-            parts = (_latents(encoder, seen, state[frames[rows]]) for seen, rows in zip(found, batches, strict=True))
-            return LatentEpisode(episode, torch.cat([part.half().cpu() for part in parts]).numpy(), actions, observed)
-        features = store.get(episode)
-        visual = interpolate(frames, torch.cat([_visual(encoder, features, rows) for rows in batches]).cpu().numpy())
-    return LatentEpisode(episode, _latents(encoder, torch.from_numpy(visual), state).cpu().numpy(), actions, observed)
-
-
-def _visual(encoder: Encoder, features: Features, rows: np.ndarray | slice) -> Tensor:
-    shifts = torch.from_numpy(features.shifts[rows]).to(encoder.device)
-    found = encoder.visual(_projected(encoder, features, rows).flatten(0, 1), shifts.flatten(0, 1))
-    return found.unflatten(0, shifts.shape[:2])
-
-
-def _latents(encoder: Encoder, visual: Tensor, state: np.ndarray) -> Tensor:
-    """`visual` has every view."""
-    states = torch.from_numpy(state[:, None].repeat(visual.shape[1], axis=1))
-    return encoder.latent(visual.to(encoder.device), states.to(encoder.device))
-
-
 def _new_encoder(store: FeatureStore, timing: Timing, settings: EncoderSettings) -> Encoder:
     spec = store.manifest.spec
     backbone = load_backbone(store.manifest.settings.backbone) if spec.cameras else None
@@ -205,7 +177,7 @@ def _fit_projections(encoder: Encoder, store: FeatureStore, episodes: Sequence[E
     sample = []
     for episode in episodes[:PROJECTION_EPISODES]:  # in id order, which is a random one
         rows = np.linspace(0, len(store.frames(episode)) - 1, PROJECTION_FRAMES, dtype=int)
-        sample.append(_values(store.get(episode, rows), slice(None))[:, 0].clone())
+        sample.append(grid_values(store.get(episode, rows), slice(None))[:, 0].clone())
     for number, head in enumerate(encoder.heads):
         head.fit_projection(torch.cat([values[:, number] for values in sample]))
 
@@ -225,24 +197,10 @@ def _load_grids(
         start = 0
         for episode, rows in track(list(zip(timeline.episodes, kept, strict=True)), "loading features"):
             features = store.get(episode)
-            yield from (_projected(encoder, features, rows[part]).half() for part in _batches(len(rows)))
+            yield from (projected(encoder, features, rows[part]).half() for part in row_batches(len(rows)))
             frames.append(start + features.frames[rows])
             shifts.append(features.shifts[rows])
             start += episode.frames
 
     table = ViewTable(grids(), sum(map(len, kept)), trainer.room, trainer.device)
     return torch.from_numpy(np.concatenate(frames)), table, torch.from_numpy(np.concatenate(shifts))
-
-
-def _batches(count: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(count), -(-count // ROWS_PER_BATCH)) if count else []
-
-
-def _values(features: Features, rows: np.ndarray | slice, device: torch.device | None = None) -> Tensor:
-    levels, scales = (torch.as_tensor(each[rows], device=device) for each in (features.levels, features.scales))
-    return levels.float().mul_(scales)
-
-
-def _projected(encoder: Encoder, features: Features, rows: np.ndarray | slice) -> Tensor:
-    values = _values(features, rows, encoder.device)
-    return torch.stack([head.project(values[:, :, number]) for number, head in enumerate(encoder.heads)], dim=2)

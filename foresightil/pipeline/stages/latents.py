@@ -4,7 +4,7 @@ from foresightil.pipeline.model_stage import ModelStage
 from foresightil.pipeline.stage import Stage
 from foresightil.progress import track
 from foresightil.store.latents import write_latents
-from foresightil.training.encoder import encode_episode
+from foresightil.training.encoding import encode_episode
 
 
 def run(stage: Stage) -> None:

@@ -11,8 +11,8 @@ from foresightil.control.decider import Choice, Decider, Decision, Seen, Session
 from foresightil.models.base import Chunk, Context, Latent, Scores
 from foresightil.models.value import Embedding
 from foresightil.models.world_model import Prediction, WorldModel
+from foresightil.params_file import simulator_name
 from foresightil.pipeline.model_stage import ModelStage
-from foresightil.pipeline.recording import simulator_name
 from foresightil.sim import simulator_class
 from foresightil.sim.pusht import PushT
 from foresightil.studies.parts.gpc import with_probe, with_reward

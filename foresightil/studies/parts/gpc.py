@@ -16,8 +16,8 @@ from foresightil.control.decider import Decider
 from foresightil.evaluation.closed_loop import Rollout, closed_loop, task_of
 from foresightil.models.layers import spread
 from foresightil.models.value import Value
+from foresightil.params_file import simulator_name
 from foresightil.pipeline.model_stage import ModelStage
-from foresightil.pipeline.recording import simulator_name
 from foresightil.sim import simulator_class
 from foresightil.sim.interface import Simulator
 from foresightil.studies.parts.values import PairValue, untrained, with_value
