@@ -22,7 +22,7 @@ def main(bundle: str, path: str) -> None:
     rollout = next(each for each in played if each.figures["success"])
     fps, planned = controller.spec.fps, np.array([each.planned for each in rollout.decisions])
     steps = np.linspace(0, len(rollout.actions), FRAMES).round().astype(int)
-    with new_figure(9, 2.9) as figure:
+    with new_figure(9, 3.2) as figure:
         film, below = figure.subfigures(2)
         worlds = PushT.replayed(rollout.start, np.array(rollout.actions), steps[:-1].tolist())
         for axes, step, world in zip(film.subplots(1, FRAMES), steps, worlds, strict=True):
@@ -34,9 +34,7 @@ def main(bundle: str, path: str) -> None:
         heights = np.minimum([each.gate or 1 for each in rollout.decisions], HIGHEST_GATE)
         for rows, colour, label in ((~planned, GREY, "the policy acts"), (planned, PLAN, "it searches first")):
             times = tick * np.flatnonzero(rows)
-            gates.bar(
-                times, heights[rows], 0.85 * tick, align="edge", color=colour, label=f"{label}: {len(times)} times"
-            )
+            gates.bar(times, heights[rows], 0.85 * tick, align="edge", color=colour, label=f"{label} ({len(times)})")
         gates.axhline(1, color=INK, lw=0.8, ls="--")
         gates.legend(loc="lower right", bbox_to_anchor=(1, 0.92), ncols=2)
         figure.savefig(path, dpi=110)
