@@ -17,7 +17,8 @@ from foresightil.training.imitation import Imitation
 from foresightil.training.loop import Trainer, pick
 from foresightil.training.trajectories import Trajectories
 
-FORECAST_STRIDES = 2
+FORECAST_STRIDES = 1
+"""On Push-T each longer forecast did worse."""
 STEPS = reverse_steps("ddim", 10)
 
 
