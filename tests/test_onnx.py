@@ -27,7 +27,7 @@ def test_it_decides_alike_from_pictures_in_every_mode(pusht, monkeypatch, capfd)
         fast.mode = plain.mode = mode
         ours, theirs = episode(fast.fork(), seen), episode(plain, seen)
         assert np.allclose([each.chunk for each in ours], [each.chunk for each in theirs], atol=0.01)  # of 512
-        assert [each.score for each in ours] == pytest.approx([each.score for each in theirs], rel=1e-3)
+        assert [each.score or 0 for each in ours] == pytest.approx([each.score or 0 for each in theirs], rel=1e-3)
 
 
 def test_it_holds_specialists_of_another_kind(tmp_path, monkeypatch):

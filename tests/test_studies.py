@@ -65,7 +65,8 @@ def test_a_stopped_study_goes_on_and_its_variants_share_what_they_do_not_change(
 def test_the_command_compares_controllers_on_shared_starts(pusht_copy):
     (pusht_copy / "mine.yaml").write_text(
         "title: A $title$ <b>\nseeds: 1\nepisodes: 2\nvariants:\n"
-        "  alone: {mode: policy}\n  1: {settings: {planner: {candidates: 1, success: 0.0}}}\n  gated: {mode: gated}\n"
+        "  alone: {mode: policy}\n  1: {settings: {planner: {candidates: 1, success: 0.0, follow: false}}}\n"
+        "  gated: {mode: gated}\n"
         "  by time: {parts: [temporal-regression], authors: 0.5}\n"
         "  recoloured: {mode: policy, tested_in: pusht-block-recoloured}\n"
     )
