@@ -109,7 +109,7 @@ class PushT(Simulator):
     def take_state(self, other: PushT) -> None:
         """Go on from where it is, but for the contacts that the physics remembers from its last step."""
         for own, theirs in ((self.env.agent, other.env.agent), (self.env.block, other.env.block)):
-            self._place(own, *theirs.position, theirs.angle)
+            self._place(own, theirs.position.x, theirs.position.y, theirs.angle)
             own.velocity, own.angular_velocity = theirs.velocity, theirs.angular_velocity
         self.env._wanted, self._covered_at = other.env._wanted, ()
 
