@@ -24,9 +24,8 @@ def draw(study: Study, rows: Mapping[str, Row], path: Path) -> None:
             np.ravel([each.seeds for each in spreads]), places.repeat(study.seeds), "|", color=GREY, label="a seed"
         )
         if any(authors := [row.authors for row in rows.values()]):
-            axes.plot(
-                np.array(authors, float), places, "D", color=PLAN, mfc="none", label="the authors', on their data"
-            )
+            label = f"the authors', on their {printable(study.authors_task)}"
+            axes.plot(np.array(authors, float), places, "D", color=PLAN, mfc="none", label=label)
         axes.set_yticks(places, [printable(name)[:LABEL_LENGTH] for name in rows])
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.grid(axis="y", color="#e4e7eb")

@@ -53,6 +53,8 @@ class Study(Section):
     metrics: list[Annotated[str, Field(pattern=r"^\w+\.\w+$")]] = Field(default_factory=list)
     """Of stages, as STAGE.METRIC."""
     timed: bool = False
+    authors_task: str = "Push-T"
+    """That of the variants' `authors` figures, which need not be the workspace's."""
 
     @model_validator(mode="after")
     def _measures_something(self) -> Self:

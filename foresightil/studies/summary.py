@@ -57,6 +57,7 @@ def table(study: Study, rows: Mapping[str, Row]) -> list[list[str]]:
     names = dict.fromkeys([study.figure, *study.metrics, "success", *[PLANNED] * gated, MILLISECONDS])
     columns = {name: [str(row.figures.get(name, "")) for row in rows.values()] for name in names}
     columns["lead on the first (95%)"] = [signed_interval(row.lead) if row.lead else "" for row in rows.values()]
-    columns["the authors'"] = ["" if row.authors is None else f"{row.authors:g}" for row in rows.values()]
+    theirs = ["" if row.authors is None else f"{row.authors:g}" for row in rows.values()]
+    columns[f"the authors', on {study.authors_task}"] = theirs
     kept = [["", *rows], *([name, *cells] for name, cells in columns.items() if any(cells))]
     return [list(line) for line in zip(*kept, strict=True)]

@@ -1,5 +1,5 @@
 title: How does the method compare with others that read the same latents?
-# The authors' figures are for single-goal Push-T.
+authors_task: single-goal Push-T
 authors_planner: true
 keeps_timing: true
 episodes: 50

@@ -1,5 +1,6 @@
 title: Specialists, their fusion, or one policy for all tasks?
-# For a workspace with several tasks. The authors' figures are on LIBERO Goal.
+# For a workspace with several tasks.
+authors_task: LIBERO Goal
 figure: success
 variants:
   specialists, each on its own task: {mode: policy, settings: {policy: {specialists: true}}, authors: 0.54}

@@ -1,5 +1,5 @@
 title: What does each share of planned decisions gain, and cost?
-# The authors' figures are maximum coverage on multi-goal Push-T.
+authors_task: multi-goal Push-T
 figure: max_coverage
 timed: true
 variants:
