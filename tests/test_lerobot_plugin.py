@@ -90,6 +90,7 @@ def set_up_rollout(tmp_path, monkeypatch):
 
     def set_up(path, *options):
         robot = "--robot.type=mock_pusher", f"--robot.calibration_dir={tmp_path}", f"--rename_map={CAMERA}"
+        robot += (f"--robot.log={tmp_path / 'actions.json'}",)
         monkeypatch.setattr(sys, "argv", ["test", f"--policy.path={path}", *robot, *options])
         return build()
 
